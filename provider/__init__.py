@@ -1,0 +1,1 @@
+"""An externalgrpc cloud provider for cluster-autoscaler, backed by Cluster API."""
