@@ -1,0 +1,29 @@
+"""Errors that a user can act on. Each message is a sentence that names the object and the cause."""
+
+
+class ProviderError(Exception):
+    """The work failed."""
+
+
+class InputError(ProviderError):
+    """A flag, file or argument cannot be used as given."""
+
+
+class NotFoundError(ProviderError):
+    """No such node group."""
+
+
+class RefusedError(ProviderError):
+    """The request is well formed, but the group's state forbids it. Nothing was changed."""
+
+
+class UnavailableError(ProviderError):
+    """There is no trustworthy answer now; there may be one later."""
+
+
+class DeadlineError(ProviderError):
+    """The caller stopped waiting before the work began. Nothing was changed."""
+
+
+class NoTemplateError(ProviderError):
+    """The node that a group would produce cannot be told yet."""

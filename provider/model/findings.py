@@ -1,0 +1,70 @@
+"""What is wrong with a group, or worth knowing about it. The codes are a contract; the wording is not."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Code(StrEnum):
+    ANNOTATION_NOT_CARRIED = "annotation-not-carried"
+    BAD_ANNOTATION = "bad-annotation"
+    BAD_NODE_SETTING = "bad-node-setting"
+    BAD_OBJECT = "bad-object"
+    BALANCING_LABELS = "balancing-labels"
+    BOOTSTRAP_NOT_READ = "bootstrap-not-read"
+    CANNOT_SHRINK = "cannot-shrink"
+    EXTERNALLY_MANAGED = "externally-managed"
+    FAILURE_DOMAIN_CONFLICT = "failure-domain-conflict"
+    FOREIGN_CLUSTER = "foreign-cluster"
+    GPU_LABEL_MISSING = "gpu-label-missing"
+    INVALID_ZONE = "invalid-zone"
+    KIND_UNREADABLE = "kind-unreadable"
+    LAUNCH_FAILED = "launch-failed"
+    MAX_CAPPED = "max-capped"
+    MISPLACED_FAILURE_DOMAIN = "misplaced-failure-domain"
+    MISSING_CLUSTER = "missing-cluster"
+    MISSING_TEMPLATE = "missing-template"
+    NEEDS_LIVE_CLUSTER = "needs-live-cluster"
+    NO_GROUPS = "no-groups"
+    NO_SINGLE_ZONE = "no-single-zone"
+    NO_USABLE_SUBNET = "no-usable-subnet"
+    NODE_CONTRADICTS = "node-contradicts"
+    OPTIONS_SIDE_EFFECT = "options-side-effect"
+    POD_SUBNETS_ONLY = "pod-subnets-only"
+    POOL_BOUNDS = "pool-bounds"
+    REPLICAS_PINNED = "replicas-pinned"
+    SEVERAL_CLUSTERS = "several-clusters"
+    SUBNET_NOT_FOUND = "subnet-not-found"
+    SUBNET_TOO_SMALL = "subnet-too-small"
+    TYPE_NOT_OFFERED = "type-not-offered"
+    UNKNOWN_INSTANCE_TYPE = "unknown-instance-type"
+    UNKNOWN_SIZE = "unknown-size"
+    VALUE_SET_ON_HOST = "value-set-on-host"
+    VPC_CNI_ADDRESSES = "vpc-cni-addresses"
+    ZONE_NOT_KNOWN_YET = "zone-not-known-yet"
+    ZONE_SUBNET_CONFLICT = "zone-subnet-conflict"
+
+
+class Finding(Struct, frozen=True):
+    code: Code
+    severity: Severity
+    message: str
+    """The cause, then the fix."""
+
+
+def error(code: Code, message: str) -> Finding:
+    return Finding(code, Severity.ERROR, message)
+
+
+def warning(code: Code, message: str) -> Finding:
+    return Finding(code, Severity.WARNING, message)
+
+
+def info(code: Code, message: str) -> Finding:
+    return Finding(code, Severity.INFO, message)

@@ -1,0 +1,103 @@
+"""What the manifests and the cloud tell about a machine before it exists."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from provider.model.findings import Finding
+from provider.model.labels import Taint
+
+T = TypeVar("T")
+
+
+class Sourced(NamedTuple, Generic[T]):
+    value: T
+    source: str
+    """The object and field that the value came from."""
+
+
+Labels = dict[str, Sourced[str]]
+Amounts = dict[str, Sourced[int]]
+
+
+def plain(sourced: dict[str, Sourced[T]]) -> dict[str, T]:
+    return {key: entry.value for key, entry in sourced.items()}
+
+
+class Placement(Struct):
+    """Where the machine lands."""
+
+    labels: Labels = {}
+    zone_keys: tuple[str, ...] = ()
+    """Further labels, such as a CSI driver's, whose value is the zone."""
+    single_zone: bool = False
+    """Every machine lands in the same zone, even if its name is not known."""
+    subnet: Sourced[str] | None = None
+    passed_over: tuple[tuple[str, str], ...] = ()
+    """Subnets that were not chosen, each with the reason."""
+    free_addresses: int | None = None
+    """In the chosen subnet; None unless the figure is current."""
+    cannot_launch: bool = False
+    failure_domains: tuple[str, ...] = ()
+    """All that the cluster offers to this template."""
+    domain_pattern: str = ".+"
+    """What the name of a failure domain of this region looks like."""
+    pinned_by: tuple[str, ...] = ()
+    """Fields of the machine template that would keep it from following another failure domain."""
+    varying_keys: tuple[str, ...] = ()
+    """Labels besides `zone_keys` that tell real Nodes of like groups apart, predicted or not."""
+
+
+class Hardware(Struct):
+    """What the machine is."""
+
+    labels: Labels = {}
+    advertised: Amounts = {}
+    accelerated: bool = False
+    """It has GPUs or the like, even if their number is not known."""
+    network_pods: Sourced[int] | None = None
+    """How many pods its network interfaces have addresses for."""
+    mixed: bool = False
+    """One of several types, so that no Node speaks for the next."""
+    spot: bool = False
+    spot_price: Sourced[float] | None = None
+    on_demand_price: Sourced[float] | None = None
+    managed_image: bool = False
+    """The cloud configures the kubelet itself, with no bootstrap config."""
+
+
+class Launch(Struct):
+    """An infrastructure provider's whole answer for one group."""
+
+    placement: Placement
+    hardware: Hardware
+    taints: tuple[Sourced[Taint], ...] = ()
+    min_size: Sourced[int] | None = None
+    max_size: Sourced[int] | None = None
+    """Bounds of the cloud's own pool."""
+
+
+class KubeletSettings(Struct):
+    labels: Labels = {}
+    taints: list[Sourced[Taint]] = []
+    max_pods: Sourced[int] | None = None
+    pods_per_core: Sourced[int] | None = None
+    kube_reserved: Amounts = {}
+    system_reserved: Amounts = {}
+    reserved_cpus: Sourced[int] | None = None
+    """Millicores; replaces both CPU reservations."""
+    eviction: dict[str, Sourced[int | float]] | None = None
+    """Hard thresholds by resource, as bytes or a float share of capacity. None: the kubelet's defaults."""
+    merge_default_eviction: bool = False
+    filesystem_share: float = 0.96
+    """The part of the root volume that is left after boot partitions and ext4's metadata."""
+    root_volume: Sourced[int] | None = None
+    """The image's size, for machines that name none."""
+    findings: list[Finding] = []
+
+
+class LaunchFailure(Struct, frozen=True):
+    code: str
+    """Short and from a fixed set, since it becomes a metric label."""
+    message: str
+    out_of_resources: bool
