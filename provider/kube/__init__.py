@@ -1,0 +1,1 @@
+"""Kubernetes without Cluster API: credentials, discovery, list and watch, the store and manifest files."""

@@ -1,0 +1,139 @@
+"""Keeps one kind current in the store: list, watch, and after any fault list again.
+
+The package's own informer cannot list custom objects, and reconnects without a pause.
+"""
+
+import random
+import threading
+import time
+from typing import Any
+
+import msgspec
+import structlog
+
+from provider.kube.api import Api, parse_reply
+from provider.kube.errors import ApiError, ConnectionLostError, NotServedError, Status
+from provider.kube.objects import Fields, Identity, Kind
+from provider.kube.store import Store
+from provider.model.backoff import Backoff
+from provider.model.errors import ProviderError
+
+log = structlog.get_logger()
+
+STALE_SECONDS = 60.0
+# The server ends each watch after about this long. That is the only way to tell quiet from dead.
+WATCH_SECONDS = 25
+_SILENCE_SLACK_SECONDS = 5
+_UNUSED_KIND_SECONDS = 60.0
+
+
+class _Event(Fields, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _Bookmark(Fields, frozen=True):
+    metadata: Identity
+
+
+class Watch:
+    def __init__(self, api: Api, store: Store, kind: Kind[Any], scope: str, *, optional: bool = False) -> None:
+        """An optional kind is one that the cluster need not have installed."""
+        self.kind = kind
+        self.scope = scope
+        self.problem = ""
+        self.listed = False
+        self._api = api
+        self._store = store
+        self.optional = optional
+        self._heard_at = time.monotonic()
+        self._backoff = Backoff(0.2, 4)
+
+    @property
+    def age(self) -> float:
+        """Seconds since the store was last known to be current."""
+        return time.monotonic() - self._heard_at
+
+    def start(self, stop: threading.Event) -> None:
+        threading.Thread(target=self._run, args=(stop,), name=f"watch {self.kind.name}", daemon=True).start()
+
+    def _run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                version = self._list()
+                while not stop.is_set():
+                    version = self._follow(version, stop)
+            except ProviderError as failure:
+                stop.wait(self._failed(failure))
+            except Exception as failure:
+                log.exception("watch failed unexpectedly", kind=self.kind.name)
+                stop.wait(self._failed(ProviderError(repr(failure))))
+
+    def _list(self) -> str:
+        self._store.begin_list(self.kind, self.scope)
+        records, version = self._api.list(self.kind, self.scope)
+        self._heard_at = time.monotonic()
+        self.listed = True
+        self._store.replace(self.kind, self.scope, records, version)
+        return version
+
+    def _follow(self, version: str, stop: threading.Event) -> str:
+        seconds = random.randint(WATCH_SECONDS, WATCH_SECONDS * 6 // 5)
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+        }
+        began = time.monotonic()
+        path = self._api.path(self.kind, self.scope)
+        is_open = False
+        try:
+            for line in self._api.client.lines(path, query, seconds + _SILENCE_SLACK_SECONDS):
+                if not is_open and self.problem:
+                    log.info("watch recovered", kind=self.kind.name, namespace=self.scope)
+                    self.problem = ""
+                is_open = True
+                if line:
+                    version = self._apply(parse_reply(line, _Event))
+                    self._heard_at = time.monotonic()
+        except ConnectionLostError as failure:
+            if is_open and not failure.silent:
+                self._heard_at = time.monotonic()
+            raise
+        finally:
+            if time.monotonic() - began > _SILENCE_SLACK_SECONDS:
+                self._backoff.reset()
+        if time.monotonic() - began < 1:
+            stop.wait(self._backoff.pause())
+        else:
+            self._heard_at = time.monotonic()
+        return version
+
+    def _apply(self, event: _Event) -> str:
+        if event.type == "ERROR":
+            status = parse_reply(event.object, Status)
+            raise ApiError(status.code, status.message)
+        if event.type == "BOOKMARK":
+            return parse_reply(event.object, _Bookmark).metadata.resource_version
+        record = self.kind.read(event.object)
+        self._store.apply_event(self.kind, self.scope, record, deleted=event.type == "DELETED")
+        return record.version
+
+    def _failed(self, failure: ProviderError) -> float:
+        """Returns how long to pause."""
+        status = failure.status if isinstance(failure, ApiError) else None
+        if status == 404:
+            self._api.rediscover(self.kind)
+        if self.optional and isinstance(failure, NotServedError):
+            pause = self._backoff.pause() if self.listed else _UNUSED_KIND_SECONDS
+            self._heard_at = time.monotonic()
+            self._store.replace(self.kind, self.scope, ())
+            return pause
+        problem = f"cannot read {self.kind.name} objects: {failure}"
+        if problem != self.problem and status != 410:  # an expired version is routine
+            log.error("watch is down", kind=self.kind.name, namespace=self.scope, reason=problem)
+            self.problem = problem
+        if not self.listed or status in (403, 404) or self.age > STALE_SECONDS:
+            self._store.set_problem(self.kind, self.scope, problem)
+        return self._backoff.pause()
