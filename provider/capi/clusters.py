@@ -1,0 +1,90 @@
+"""Cluster objects."""
+
+from collections.abc import Hashable, Iterator
+
+from msgspec import Struct
+
+from provider.capi.references import Reference, ReferenceFields
+from provider.capi.scalables import DEPLOYMENT, PAUSED, POOL
+from provider.kube.objects import Broken, Fields, Identity, Json, Metadata, decode_filled
+
+WITH_TOPOLOGY = "with topology"
+"""Index of the Clusters that are made from a ClusterClass."""
+TOPOLOGY_NAME_LABELS = {
+    DEPLOYMENT: "topology.cluster.x-k8s.io/deployment-name",
+    POOL: "topology.cluster.x-k8s.io/pool-name",
+}
+
+
+class TopologyEntry(Fields, frozen=True):
+    name: str = ""
+    replicas: int | None = None
+    metadata: Metadata = Metadata()
+
+
+class Cluster(Struct, frozen=True):
+    namespace: str
+    name: str
+    paused: bool
+    infrastructure: Reference | None
+    control_plane: Reference | None
+    failure_domains: tuple[str, ...]
+    topology: dict[str, tuple[TopologyEntry, ...]]
+    """Worker entries by the kind that they become."""
+
+
+class _Domain(Fields, frozen=True):
+    name: str
+
+
+class FailureDomainStatus(Fields, frozen=True):
+    """The contract's `status.failureDomains`: a map up to v1beta1, then a list."""
+
+    failure_domains: dict[str, Fields] | tuple[_Domain, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        domains = self.failure_domains
+        return tuple(sorted(domains if isinstance(domains, dict) else (domain.name for domain in domains)))
+
+
+class _Workers(Fields, frozen=True):
+    machine_deployments: tuple[TopologyEntry, ...] = ()
+    machine_pools: tuple[TopologyEntry, ...] = ()
+
+
+class _Topology(Fields, frozen=True):
+    workers: _Workers = _Workers()
+
+
+class _Spec(Fields, frozen=True):
+    paused: bool = False
+    infrastructure_ref: ReferenceFields = ReferenceFields()
+    control_plane_ref: ReferenceFields = ReferenceFields()
+    topology: _Topology | None = None
+
+
+class _Document(Fields, frozen=True):
+    metadata: Metadata
+    spec: _Spec = _Spec()
+    status: FailureDomainStatus = FailureDomainStatus()
+
+
+def decode_cluster(raw: Json) -> tuple[Identity, Cluster]:
+    document = decode_filled(raw, _Document)
+    metadata, spec = document.metadata, document.spec
+    workers = spec.topology.workers if spec.topology else None
+    return metadata, Cluster(
+        namespace=metadata.namespace,
+        name=metadata.name,
+        paused=spec.paused or PAUSED in metadata.annotations,
+        infrastructure=spec.infrastructure_ref.resolve(),
+        control_plane=spec.control_plane_ref.resolve(),
+        failure_domains=document.status.names,
+        topology={DEPLOYMENT: workers.machine_deployments, POOL: workers.machine_pools} if workers else {},
+    )
+
+
+def index_cluster(value: Cluster | Broken) -> Iterator[Hashable]:
+    if isinstance(value, Broken) or value.topology:
+        yield WITH_TOPOLOGY

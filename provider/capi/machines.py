@@ -1,0 +1,163 @@
+"""Machines, and the infrastructure machines behind them."""
+
+import re
+from collections.abc import Hashable, Iterator
+from sys import intern
+
+from msgspec import Struct, field
+
+from provider.capi.references import Reference, ReferenceFields
+from provider.capi.scalables import POOL, REMOVING, SET, GroupId
+from provider.kube.objects import Broken, Fields, Identity, Json, Kind, Metadata, Owner, decode
+
+# On these clouds the last part of a provider id is unique, and the zone or region before it is optional.
+_UNIQUE_TAIL = ("aws", "openstack")
+
+
+def provider_key(provider_id: str) -> str:
+    """Equal for two spellings of one instance's id, which can differ in slashes and letter case."""
+    scheme, _, path = provider_id.lower().partition(":")
+    path = path.strip("/")
+    if scheme in _UNIQUE_TAIL:
+        path = path.rpartition("/")[2]
+    return f"{scheme}:{re.sub('//+', '/', path) if '//' in path else path}"
+
+
+class Condition(Fields, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class Machine(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    created: str
+    owner: Owner | None
+    cluster_name: str
+    provider_id: str
+    failure_domain: str
+    infrastructure: Reference | None
+    """Kept only until there is a Node: it is read for nothing but failed launches."""
+    node_name: str
+    healthy: bool
+    """Running, and nothing says that its Node is in trouble."""
+    terminating: bool
+    acknowledged: bool
+    """Cluster API's controllers have shown that they know it is terminating."""
+    finalizers: tuple[str, ...]
+    delete_mark: str | None
+    failure_reason: str
+    failure_message: str
+
+    @property
+    def held(self) -> bool:
+        return REMOVING in self.finalizers
+
+
+class InfraMachine(Struct, frozen=True, gc=False):
+    false_conditions: tuple[Condition, ...] = ()
+    failure_reason: str = ""
+    failure_message: str = ""
+
+
+class _OldStatus(Fields, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    failure_reason: str = ""
+    failure_message: str = ""
+
+
+class _Deprecated(Fields, frozen=True):
+    v1beta1: _OldStatus = _OldStatus()
+
+
+class _Status(_OldStatus, frozen=True):
+    phase: str = ""
+    node_ref: Identity = Identity()
+    deprecated: _Deprecated = _Deprecated()
+
+
+class _Spec(Fields, frozen=True):
+    cluster_name: str = ""
+    provider_id: str = field(default="", name="providerID")
+    failure_domain: str = ""
+    infrastructure_ref: ReferenceFields = ReferenceFields()
+
+
+class _Document(Fields, frozen=True):
+    api_version: str
+    metadata: Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class _InfraDocument(Fields, frozen=True):
+    metadata: Identity
+    status: _Status = _Status()
+
+
+def decode_machine(raw: Json) -> tuple[Identity, Machine]:
+    document = decode(raw, _Document)
+    metadata, spec, status = document.metadata, document.spec, document.status
+    terminating = bool(metadata.deletion_timestamp)
+    unhealthy = any(c.type == "NodeHealthy" and c.status == "False" for c in status.conditions)
+    return metadata, Machine(
+        namespace=intern(metadata.namespace),
+        name=metadata.name,
+        uid=metadata.uid,
+        created=metadata.creation_timestamp,
+        owner=_owner(metadata),
+        cluster_name=intern(spec.cluster_name),
+        provider_id=spec.provider_id,
+        failure_domain=intern(spec.failure_domain),
+        infrastructure=None if status.node_ref.name else spec.infrastructure_ref.resolve(),
+        node_name=status.node_ref.name,
+        healthy=status.phase == "Running" and bool(status.node_ref.name) and not (terminating or unhealthy),
+        terminating=terminating,
+        acknowledged=terminating and status.phase == "Deleting",
+        finalizers=tuple(map(intern, metadata.finalizers)),
+        delete_mark=metadata.annotations.get(f"{document.api_version.partition('/')[0]}/delete-machine"),
+        failure_reason=status.failure_reason or status.deprecated.v1beta1.failure_reason,
+        failure_message=status.failure_message or status.deprecated.v1beta1.failure_message,
+    )
+
+
+def index_machine(value: Machine | Broken) -> Iterator[Hashable]:
+    """By its owner's id, by provider key, by cluster, and by failure domain within the cluster."""
+    if isinstance(value, Broken):
+        if owner := _owner(value.metadata):
+            yield GroupId(owner.kind, value.metadata.namespace, owner.name)
+        return
+    if value.owner:
+        yield GroupId(value.owner.kind, value.namespace, value.owner.name)
+    if value.provider_id:
+        yield provider_key(value.provider_id)
+    if value.held:
+        yield REMOVING
+    yield in_cluster(value.namespace, value.cluster_name)
+    if value.failure_domain:
+        yield in_cluster(value.namespace, value.cluster_name, value.failure_domain)
+
+
+def in_cluster(namespace: str, cluster_name: str, failure_domain: str = "") -> Hashable:
+    return ("cluster", namespace, cluster_name, failure_domain)
+
+
+def infra_machine_kind(reference: Reference) -> Kind[InfraMachine]:
+    return Kind(reference.group, reference.kind, _decode_infra_machine)
+
+
+def _decode_infra_machine(raw: Json) -> tuple[Identity, InfraMachine]:
+    document = decode(raw, _InfraDocument)
+    status, old = document.status, document.status.deprecated.v1beta1
+    return document.metadata, InfraMachine(
+        false_conditions=tuple(c for c in (*status.conditions, *old.conditions) if c.status == "False"),
+        failure_reason=status.failure_reason or old.failure_reason,
+        failure_message=status.failure_message or old.failure_message,
+    )
+
+
+def _owner(metadata: Metadata) -> Owner | None:
+    return next((owner for owner in metadata.owner_references if owner.kind in (SET, POOL)), None)

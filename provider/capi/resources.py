@@ -1,0 +1,150 @@
+"""Providers' templates and cluster objects. Only the provider's own module knows their fields."""
+
+import hashlib
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from provider.capi.references import Reference
+from provider.kube.objects import (
+    Broken,
+    DecodeError,
+    Fields,
+    Identity,
+    Json,
+    Kind,
+    decode,
+    decode_filled,
+    without_nulls,
+)
+from provider.kube.store import View
+from provider.model.findings import Code, Finding, error, warning
+
+T = TypeVar("T")
+_EMPTY = Raw(b"{}")
+# Controllers keep a pool's instances and its join token in the spec. What their manager writes is no edit.
+_CONTROLLERS_FIELDS = re.compile(rb'"f:(providerIDList|token)"')
+
+
+class Resource(Struct, frozen=True):
+    kind: str
+    name: str
+    spec_path: str
+    """Where `spec` stands in the object: a template wraps it."""
+    spec_json: bytes
+    status_json: bytes
+    edited: str
+    """When a user last changed the spec in place; empty if never."""
+
+    def spec(self, shape: type[T], *, host_variables: bool = False) -> T:
+        return self._read(self.spec_json, self.spec_path, shape, host_variables)
+
+    def status(self, shape: type[T]) -> T:
+        return self._read(self.status_json, "status", shape, host_variables=False)
+
+    def source(self, field: str) -> str:
+        """Names a field of `spec`, or of `status` if it starts so."""
+        path = field if field.startswith("status.") else f"{self.spec_path}.{field}"
+        return f"{self.kind}/{self.name} {path}"
+
+    def digests(self, set_aside: tuple[str, ...], ignored: tuple[str, ...] = ()) -> tuple[str, str]:
+        """Hashes of the spec without the `set_aside` fields, and of those fields alone.
+
+        An `ignored` field is in neither. It may be one level down, as `outer.inner`.
+        """
+        spec = without_nulls(self.spec(dict[str, Any], host_variables=True))
+        aside = {key: spec.pop(key) for key in set_aside if key in spec}
+        for path in ignored:
+            outer, _, key = path.rpartition(".")
+            if isinstance(holder := spec.get(outer) if outer else spec, dict):
+                holder.pop(key, None)
+        return digest(spec), digest(aside)
+
+    def _read(self, raw: bytes, path: str, shape: type[T], host_variables: bool) -> T:
+        try:
+            return decode(raw, shape) if host_variables else decode_filled(raw, shape)
+        except DecodeError as failure:
+            raise DecodeError(f"{self.kind} {self.name}: {path}.{failure}") from None
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def find_resource(view: View, namespace: str, reference: Reference, findings: list[Finding]) -> Resource | None:
+    """Notes why the object cannot be read. Its plain absence is left to the caller, see `is_absent`."""
+    kind = resource_kind(reference)
+    problem = view.problem(kind, namespace)
+    view.waiting |= problem is None
+    if problem:
+        findings.append(warning(Code.KIND_UNREADABLE, problem))
+    found = view.get(kind, namespace, reference.name)
+    if isinstance(found, Broken):
+        findings.append(error(Code.BAD_OBJECT, found.problem))
+        return None
+    return found
+
+
+def is_absent(view: View, namespace: str, reference: Reference) -> bool:
+    """Known not to exist, which is more than not having been seen."""
+    kind = resource_kind(reference)
+    return view.problem(kind, namespace) == "" and view.get(kind, namespace, reference.name) is None
+
+
+def resource_kind(reference: Reference) -> Kind[Resource]:
+    return Kind(reference.group, reference.kind, _decode_resource)
+
+
+class _FieldSet(Fields, frozen=True):
+    spec: Raw = msgspec.field(default=Raw(), name="f:spec")
+
+
+class _Manager(Fields, frozen=True):
+    time: str = ""
+    fields_v1: _FieldSet = _FieldSet()
+
+
+class _Metadata(Identity, frozen=True):
+    generation: int = 0
+    managed_fields: tuple[_Manager, ...] = ()
+
+
+class _Document(Fields, frozen=True):
+    kind: str
+    metadata: _Metadata
+    spec: Raw = _EMPTY
+    status: Raw = _EMPTY
+
+
+class _Inner(Fields, frozen=True):
+    spec: Raw = _EMPTY
+
+
+class _TemplateSpec(Fields, frozen=True):
+    template: _Inner = _Inner()
+
+
+def _decode_resource(raw: Json) -> tuple[Identity, Resource]:
+    document = decode(raw, _Document)
+    metadata = document.metadata
+    is_template = document.kind.endswith("Template")
+    spec = decode(_object(document.spec), _TemplateSpec).template.spec if is_template else document.spec
+    edits = [
+        m.time for m in metadata.managed_fields if m.fields_v1.spec and not _CONTROLLERS_FIELDS.search(m.fields_v1.spec)
+    ]
+    return metadata, Resource(
+        kind=document.kind,
+        name=metadata.name,
+        spec_path="spec.template.spec" if is_template else "spec",
+        spec_json=_object(spec),
+        status_json=_object(document.status),
+        edited=max(edits, default="") if metadata.generation > 1 else "",
+    )
+
+
+def _object(raw: Raw) -> bytes:
+    """A copy, so that the page that it was part of can be freed."""
+    text = bytes(raw)
+    return b"{}" if text == b"null" else text
