@@ -1,0 +1,1 @@
+"""What each infrastructure provider's objects say about the machine that they would launch."""

@@ -1,0 +1,1 @@
+"""Cluster API Provider AWS (CAPA)."""

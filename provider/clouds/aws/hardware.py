@@ -1,0 +1,128 @@
+"""What an EC2 instance type is and costs, and whether its zone offers it."""
+
+import re
+
+from provider.capi.annotations import ADDRESSES_PER_NODE
+from provider.clouds.aws.network import Network
+from provider.clouds.contract import reported_hardware, set_root_volume
+from provider.kube.objects import Fields
+from provider.model.ec2 import InstanceType, OfferingQuery, PriceQuery, SpotPriceQuery, TypeQuery
+from provider.model.findings import Code, info, warning
+from provider.model.labels import ARCH, INSTANCE_TYPE, OS, ZONE
+from provider.model.machine import Hardware, Placement, Sourced
+from provider.model.quantity import CPU, MEMORY, MIB
+
+_GRAVITON = re.compile(r"a1\.|[a-z]+\d+g")
+_ACCELERATED = re.compile(r"(g|gr|p|dl|inf|trn)\d")
+
+
+class _Volume(Fields, frozen=True):
+    size: int = 0
+
+
+class InstanceSpec(Fields, frozen=True):
+    """The fields that a machine template and a pool's launch template share."""
+
+    instance_type: str = ""
+    root_volume: _Volume = _Volume()
+    market_type: str = ""
+    spot_market_options: Fields | None = None
+
+    @property
+    def spot(self) -> bool:
+        return self.market_type == "Spot" or (self.spot_market_options is not None and not self.market_type)
+
+
+def describe_hardware(
+    network: Network, placement: Placement, types: list[Sourced[str]], spec: InstanceSpec, spec_path: str = ""
+) -> tuple[Hardware, InstanceType | None]:
+    """Of several types, a node is sure to have only the least of each resource."""
+    inputs = network.inputs
+    hardware = reported_hardware(inputs)
+    hardware.spot = spec.spot
+    hardware.mixed = len(types) > 1
+    hardware.accelerated = bool(types) and all(_ACCELERATED.match(name.value) for name in types)
+    set_root_volume(hardware, spec.root_volume.size, inputs.template.source(f"{spec_path}rootVolume.size"))
+    if len(types) == 1:
+        hardware.labels[INSTANCE_TYPE] = types[0]
+    answers = [_look_up(network, name) for name in types] if network.region else []
+    known = [answer for answer in answers if answer]
+    complete = bool(known) and len(known) == len(types)
+    if complete:
+        _add_catalogue(hardware, known, f"EC2 DescribeInstanceTypes {', '.join(name.value for name in types)}")
+    if types and all(_GRAVITON.match(name.value) for name in types):
+        hardware.labels.setdefault(ARCH, Sourced("arm64", f"{types[0].source}, a Graviton type"))
+    if network.region and len(types) == 1:
+        _check_offered(network, placement, types[0].value)
+    return hardware, known[0] if complete else None
+
+
+def add_prices(network: Network, placement: Placement, hardware: Hardware) -> None:
+    name, system, zone = (
+        hardware.labels.get(INSTANCE_TYPE),
+        hardware.labels.get(OS),
+        placement.labels.get(ZONE),
+    )
+    if not (name and network.region):
+        return
+    view, windows = network.inputs.view, bool(system and system.value == "windows")
+    if on_demand := view.fact(PriceQuery(network.region, name.value, windows)).value:
+        hardware.on_demand_price = Sourced(on_demand, "AWS Pricing GetProducts")
+    if hardware.spot and (prices := view.fact(SpotPriceQuery(network.region, name.value, windows)).value):
+        price = prices.get(zone.value if zone else "", max(prices.values()))
+        hardware.spot_price = Sourced(price, "EC2 DescribeSpotPriceHistory")
+
+
+def _look_up(network: Network, name: Sourced[str]) -> InstanceType | None:
+    fact = network.inputs.view.fact(TypeQuery(network.region, name.value))
+    if fact.value is None and not fact.problem:
+        message = f"EC2 knows no instance type {name.value!r} in {network.region}; correct {name.source}"
+        network.inputs.findings.append(warning(Code.UNKNOWN_INSTANCE_TYPE, message))
+    return fact.value
+
+
+def _add_catalogue(hardware: Hardware, types: list[InstanceType], source: str) -> None:
+    amounts = [{CPU: t.vcpus * 1000, MEMORY: t.memory_mib * MIB, **t.devices} for t in types]
+    for resource in amounts[0]:
+        if least := min(each.get(resource, 0) for each in amounts):
+            hardware.advertised.setdefault(resource, Sourced(least, source))
+    if len({t.architecture for t in types}) == 1 and types[0].architecture:
+        hardware.labels.setdefault(ARCH, Sourced(types[0].architecture, source))
+    if all(t.interfaces for t in types):
+        pods = min(t.interfaces * (t.addresses_per_interface - 1) + 2 for t in types)
+        hardware.network_pods = Sourced(pods, source)
+    hardware.accelerated = all(t.devices for t in types)
+
+
+def _check_offered(network: Network, placement: Placement, name: str) -> None:
+    zone = placement.labels.get(ZONE)
+    if not (zone and network.same_account):
+        return
+    offered = network.inputs.view.fact(OfferingQuery(network.region, name)).current
+    # No zone at all is a type that EC2 does not know, which has a finding of its own.
+    if offered and zone.value not in offered:
+        placement.cannot_launch = True
+        message = f"{zone.value} does not offer {name}; use another type, or one of {', '.join(sorted(offered))}"
+        network.inputs.findings.append(warning(Code.TYPE_NOT_OFFERED, message))
+
+
+def note_vpc_cni(network: Network, placement: Placement, instance: InstanceType | None) -> None:
+    """The VPC CNI gives pods addresses of the node's subnet, so a node takes far more than one."""
+    settings = network.vpc_cni
+    if settings is None or not instance or settings.get("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG") == "true":
+        return
+    full = instance.interfaces * instance.addresses_per_interface
+    targets = [settings.get(name, "") for name in ("MINIMUM_IP_TARGET", "WARM_IP_TARGET")]
+    numbers = [int(text) for text in targets if text.isdecimal() and len(text) < 6]
+    first = min(full, max(numbers) + 1 if numbers else 2 * instance.addresses_per_interface)
+    if not first:
+        return
+    message = f"the VPC CNI takes about {first} subnet addresses per node from its first pod, and {full} when full"
+    if placement.subnet and (free := placement.free_addresses) is not None:
+        message += (
+            f", so the {free} free in {placement.subnet.value} fit {free // first} more nodes, "
+            f"or {free // full} full ones"
+        )
+    message += f". Set {ADDRESSES_PER_NODE} to have maxSize follow that"
+    if ADDRESSES_PER_NODE not in network.inputs.group.annotations:
+        network.inputs.findings.append(info(Code.VPC_CNI_ADDRESSES, message))

@@ -1,0 +1,46 @@
+"""AWSMachineTemplate."""
+
+from msgspec import field
+
+from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware, note_vpc_cni
+from provider.clouds.aws.network import Network, SubnetSelector
+from provider.clouds.aws.subnets import place
+from provider.clouds.contract import Cloud, Inputs
+from provider.model.findings import Code, warning
+from provider.model.machine import Launch, Sourced
+
+_EFA = "vpc.amazonaws.com/efa"
+_INTERRUPTIBLE = "cluster.x-k8s.io/interruptible"
+
+
+class _Spec(InstanceSpec, frozen=True):
+    subnet: SubnetSelector = SubnetSelector()
+    public_ip: bool = field(default=False, name="publicIP")
+    network_interfaces: tuple[str, ...] = ()
+    network_interface_type: str = ""
+    failure_domain: str = ""
+
+
+def _describe(inputs: Inputs) -> Launch:
+    template = inputs.template
+    spec = template.spec(_Spec)
+    network = Network(inputs)
+    placement = place(network, spec.subnet, public=spec.public_ip, own_interfaces=bool(spec.network_interfaces))
+    types = [Sourced(spec.instance_type, template.source("instanceType"))] if spec.instance_type else []
+    hardware, instance = describe_hardware(network, placement, types, spec)
+    add_prices(network, placement, hardware)
+    note_vpc_cni(network, placement, instance)
+    if spec.network_interface_type == "efa" and instance and instance.efa:  # CAPA makes just one
+        hardware.advertised[_EFA] = Sourced(1, template.source("networkInterfaceType"))
+    if spec.spot_market_options is not None:  # marketType alone does not make CAPA report it
+        hardware.labels[_INTERRUPTIBLE] = Sourced("", template.source("spotMarketOptions"))
+    if spec.failure_domain:
+        message = (
+            f"CAPA does not read {template.source('failureDomain')}; move it to spec.template.spec.failureDomain "
+            f"of the {inputs.group.id.kind}"
+        )
+        inputs.findings.append(warning(Code.MISPLACED_FAILURE_DOMAIN, message))
+    return Launch(placement, hardware)
+
+
+CLOUD = Cloud(_describe, placement_fields=("subnet", "failureDomain"))

@@ -1,0 +1,157 @@
+"""AWSMachinePool (an Auto Scaling group) and AWSManagedMachinePool (an EKS node group)."""
+
+from msgspec import field
+
+from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware
+from provider.clouds.aws.network import Network, SubnetSelector
+from provider.clouds.contract import Cloud, Inputs, set_root_volume
+from provider.kube.objects import Fields
+from provider.model.findings import Code, info
+from provider.model.labels import ARCH, OS, Taint
+from provider.model.machine import Launch, Placement, Sourced
+
+_NODE_GROUP = "eks.amazonaws.com/nodegroup"
+_EFFECTS = {"no-schedule": "NoSchedule", "no-execute": "NoExecute", "prefer-no-schedule": "PreferNoSchedule"}
+
+
+class _Sizes(Fields, frozen=True):
+    min_size: int | None = None
+    max_size: int | None = None
+
+
+class _Distribution(Fields, frozen=True):
+    on_demand_percentage_above_base_capacity: int = 100
+
+
+class _Override(Fields, frozen=True):
+    instance_type: str = ""
+
+
+class _Mixed(Fields, frozen=True):
+    overrides: tuple[_Override, ...] = ()
+    instances_distribution: _Distribution = _Distribution()
+
+
+class _GroupSpec(Fields, frozen=True):
+    min_size: int = 1
+    max_size: int = 1
+    availability_zones: tuple[str, ...] = ()
+    subnets: tuple[SubnetSelector, ...] = ()
+    aws_launch_template: InstanceSpec = InstanceSpec()
+    mixed_instances_policy: _Mixed = _Mixed()
+
+
+class _ManagedSpec(Fields, frozen=True):
+    scaling: _Sizes = _Sizes()
+    availability_zones: tuple[str, ...] = ()
+    subnet_ids: tuple[str, ...] = field(default=(), name="subnetIDs")
+    aws_launch_template: InstanceSpec = InstanceSpec()
+    instance_type: str = ""
+    disk_size: int = 0
+    ami_type: str = ""
+    capacity_type: str = "onDemand"
+    eks_nodegroup_name: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+
+
+def _describe_group(inputs: Inputs) -> Launch:
+    source, spec = inputs.template.source, inputs.template.spec(_GroupSpec)
+    network = Network(inputs)
+    placement = _place(network, spec.subnets, "subnets", spec.availability_zones)
+    mixed = spec.mixed_instances_policy
+    names = {o.instance_type: source("mixedInstancesPolicy.overrides") for o in mixed.overrides} or {
+        spec.aws_launch_template.instance_type: source("awsLaunchTemplate.instanceType")
+    }
+    types = [Sourced(name, origin) for name, origin in names.items() if name]
+    hardware, _ = describe_hardware(network, placement, types, spec.aws_launch_template, "awsLaunchTemplate.")
+    hardware.spot |= mixed.instances_distribution.on_demand_percentage_above_base_capacity == 0
+    add_prices(network, placement, hardware)
+    return Launch(
+        placement,
+        hardware,
+        min_size=Sourced(spec.min_size, source("minSize")),
+        max_size=Sourced(spec.max_size, source("maxSize")),
+    )
+
+
+def _describe_managed(inputs: Inputs) -> Launch:
+    source, spec = inputs.template.source, inputs.template.spec(_ManagedSpec)
+    network = Network(inputs)
+    placement = _place(network, tuple(map(SubnetSelector, spec.subnet_ids)), "subnetIDs", spec.availability_zones)
+    name = Sourced(spec.instance_type, source("instanceType"))
+    if not name.value:
+        name = Sourced(spec.aws_launch_template.instance_type, source("awsLaunchTemplate.instanceType"))
+    types = [name] if name.value else []
+    hardware, _ = describe_hardware(network, placement, types, spec.aws_launch_template, "awsLaunchTemplate.")
+    hardware.managed_image = True
+    placement.varying_keys += (_NODE_GROUP,)
+    hardware.spot |= spec.capacity_type == "spot"
+    set_root_volume(hardware, spec.disk_size, source("diskSize"))
+
+    labels = hardware.labels
+    if "ARM_64" in spec.ami_type or "x86_64" in spec.ami_type:
+        labels.setdefault(ARCH, Sourced("arm64" if "ARM_64" in spec.ami_type else "amd64", source("amiType")))
+        labels[OS] = Sourced("windows" if spec.ami_type.startswith("WINDOWS") else "linux", source("amiType"))
+    market = "SPOT" if spec.capacity_type == "spot" else "ON_DEMAND"
+    labels["eks.amazonaws.com/capacityType"] = Sourced(market, source("capacityType"))
+    if spec.eks_nodegroup_name:
+        labels[_NODE_GROUP] = Sourced(spec.eks_nodegroup_name, source("eksNodegroupName"))
+    labels |= {key: Sourced(value, source("labels")) for key, value in spec.labels.items()}
+    add_prices(network, placement, hardware)
+
+    low, high = spec.scaling.min_size, spec.scaling.max_size
+    return Launch(
+        placement,
+        hardware,
+        taints=tuple(
+            Sourced(Taint(t.key, t.value, _EFFECTS.get(t.effect, t.effect)), source("taints")) for t in spec.taints
+        ),
+        min_size=None if low is None else Sourced(low, source("scaling.minSize")),
+        max_size=None if high is None else Sourced(high, source("scaling.maxSize")),
+    )
+
+
+def _place(network: Network, selectors: tuple[SubnetSelector, ...], field: str, named: tuple[str, ...]) -> Placement:
+    """A pool spreads over all that its first setting matches, so it has a zone only if they share one."""
+    inputs = network.inputs
+    placement = network.new_placement()
+    if selectors:
+        zones = {zone for selector in selectors for zone in _zones_of(network, selector)}
+        source = inputs.template.source(field)
+    elif named:
+        zones, source = set(named), inputs.template.source("availabilityZones")
+    elif inputs.group.template.failure_domains:
+        zones = set(inputs.group.template.failure_domains)
+        source = f"MachinePool/{inputs.group.id.name} spec.failureDomains"
+    else:
+        zones = {s.availability_zone for s in network.subnets if not s.unusable_because(public=False)} or {""}
+        source = network.source("network.subnets")
+    if zones == {""}:
+        inputs.findings.append(info(Code.ZONE_NOT_KNOWN_YET, f"the zones of {source} are not known yet"))
+    elif len(zones) == 1 and network.check_zone(zone := Sourced(zones.pop(), source), placement):
+        network.set_zone(placement, zone)
+    return placement
+
+
+def _zones_of(network: Network, selector: SubnetSelector) -> set[str]:
+    """The empty name stands for a zone that is not known."""
+    listed = network.listed(selector.id) if selector.id else None
+    if listed and listed.availability_zone:
+        return {listed.availability_zone}
+    return {subnet.zone for subnet in network.describe(selector).value or ()} or {""}
+
+
+# CAPA never reads the delete-machine mark: it lowers the desired size, and AWS chooses the instance.
+AUTO_SCALING_GROUP = Cloud(
+    _describe_group,
+    placement_fields=("subnets", "availabilityZones"),
+    ignored_fields=("providerID", "providerIDList", "minSize", "maxSize", "awsLaunchTemplate.name"),
+    honours_delete_mark=False,
+)
+MANAGED_NODE_GROUP = Cloud(
+    _describe_managed,
+    placement_fields=("subnetIDs", "availabilityZones"),
+    ignored_fields=("providerIDList", "scaling", "eksNodegroupName", "awsLaunchTemplate.name"),
+    honours_delete_mark=False,
+)

@@ -1,0 +1,184 @@
+"""The subnet, and so the zone, that CAPA will choose for a machine. It never falls back to another."""
+
+from fnmatch import fnmatchcase
+
+from provider.clouds.aws.network import ZONE_ID, Network, SubnetSelector, is_pod_subnet
+from provider.model.ec2 import Subnet
+from provider.model.findings import Code, info, warning
+from provider.model.machine import Placement, Sourced
+
+_EC2 = "EC2 DescribeSubnets"
+_ZONE_FILTERS = ("availability-zone", "availabilityZone")
+_PINNING_FILTERS = (*_ZONE_FILTERS, "availability-zone-id", "subnet-id", "cidr-block", "tag:Name")
+
+
+def place(network: Network, selector: SubnetSelector, *, public: bool, own_interfaces: bool) -> Placement:
+    placement = network.new_placement(public=public)
+    zone = network.inputs.failure_domain()
+    if zone and not network.check_zone(zone, placement):
+        return placement
+    if own_interfaces:  # an existing network interface decides the subnet
+        placement.single_zone = True
+        placement.pinned_by = ("networkInterfaces", "subnet")
+    elif selector.id or selector.filters:
+        zone = _by_selector(network, placement, selector, zone, public)
+    else:
+        zone = _from_cluster_list(network, placement, zone, public)
+    if zone:
+        network.set_zone(placement, zone)
+    return placement
+
+
+def _from_cluster_list(
+    network: Network, placement: Placement, zone: Sourced[str] | None, public: bool
+) -> Sourced[str] | None:
+    chosen = None
+    passed_over = []
+    for position, subnet in enumerate(network.subnets if network.reconciled else ()):
+        if zone and subnet.availability_zone != zone.value:
+            reason = f"in {subnet.availability_zone or 'a zone that is not known yet'}"
+        else:
+            reason = subnet.unusable_because(public=public) or ("later in the list" if chosen else "")
+        if reason:
+            passed_over.append((subnet.real_id, reason))
+        else:
+            chosen = subnet
+            placement.subnet = Sourced(subnet.real_id, network.source(f"network.subnets[{position}]"))
+    placement.passed_over = tuple(passed_over)
+
+    if chosen and chosen.availability_zone and placement.subnet:
+        described = network.describe(SubnetSelector(chosen.real_id))
+        for found in described.value or ():
+            _take_from_ec2(placement, found, current=not described.problem)
+        return zone or Sourced(chosen.availability_zone, f"{placement.subnet.source}.availabilityZone")
+    # CAPA fills in each subnet's zone and isPublic. Until then, a file that lacks them is not wrong.
+    unknown_kind = public and all(subnet.is_public is None for subnet in network.subnets)
+    if not network.reconciled or unknown_kind or any(not subnet.availability_zone for subnet in network.subnets):
+        if not zone:
+            message = "the zone is that of the cluster's first usable subnet, which CAPA has not filled in yet"
+            network.inputs.findings.append(info(Code.ZONE_NOT_KNOWN_YET, f"{message}; set failureDomain"))
+        return zone
+
+    where = f"zone {zone.value}" if zone else "the cluster"
+    in_reach = [
+        subnet
+        for subnet in network.subnets
+        if bool(subnet.is_public) == public and (not zone or subnet.availability_zone == zone.value)
+    ]
+    if in_reach and all(is_pod_subnet(subnet.tags) for subnet in in_reach):
+        names = ", ".join(subnet.real_id for subnet in in_reach)
+        network.inputs.refuse(
+            placement, Code.POD_SUBNETS_ONLY, f"{where} has only pod subnets ({names}); add a node subnet"
+        )
+    else:
+        network.inputs.refuse(
+            placement,
+            Code.NO_USABLE_SUBNET,
+            f"{network.source('network.subnets')} has no {'public' if public else 'private'} node subnet that "
+            f"CAPA would use for {where}; add one, or choose another zone",
+        )
+    return zone
+
+
+def _by_selector(
+    network: Network, placement: Placement, selector: SubnetSelector, zone: Sourced[str] | None, public: bool
+) -> Sourced[str] | None:
+    findings = network.inputs.findings
+    source = network.inputs.template.source("subnet.id" if selector.id else "subnet.filters")
+    described = network.describe(selector)
+    candidates = list(described.value or ())
+    _note_reach(placement, selector, candidates)
+    listed = network.listed(selector.id) if selector.id else None
+    if not candidates and listed and listed.availability_zone:
+        # Our credentials may be for another account than the cluster's.
+        candidates = [Subnet(selector.id, listed.availability_zone, "", network.vpc, 0, listed.tags)]
+    if not candidates:
+        if described.value is not None and not listed:
+            message = f"EC2 finds no subnet for {source}; correct it, or use credentials of the cluster's account"
+            findings.append(warning(Code.SUBNET_NOT_FOUND, message))
+        return _by_selector_alone(network, placement, selector, zone, source)
+
+    reasons = {subnet.id: _dropped_because(network, subnet, zone, public) for subnet in candidates}
+    usable = [subnet for subnet in candidates if not reasons[subnet.id]]
+    if any(subnet.vpc == network.vpc for subnet in usable):
+        reasons |= {subnet.id: "in another VPC" for subnet in usable if subnet.vpc != network.vpc}
+        usable = [subnet for subnet in usable if subnet.vpc == network.vpc]
+    placement.passed_over = tuple((subnet, reason) for subnet, reason in reasons.items() if reason)
+    if not usable:
+        _refuse_selector(network, placement, source, candidates, zone)
+        # A cap needs current data.
+        placement.cannot_launch = not (described.value and described.problem)
+        return None
+    zones = sorted({subnet.zone for subnet in usable})
+    if len(zones) > 1:
+        message = f"{source} match subnets in {', '.join(zones)}, so the zone is not known; set failureDomain"
+        findings.append(warning(Code.NO_SINGLE_ZONE, message))
+        return None
+    # EC2's order is not guaranteed. The roomiest subnet is the one that cannot cause a wrong cap.
+    chosen = max(usable, key=lambda subnet: subnet.free_addresses)
+    placement.subnet = Sourced(chosen.id, source)
+    placement.passed_over += tuple((s.id, "matches too, and CAPA may take it") for s in usable if s != chosen)
+    if described.value:
+        _take_from_ec2(placement, chosen, current=not described.problem)
+    return zone or Sourced(chosen.zone, f"{source}, the zone of {chosen.id}")
+
+
+def _by_selector_alone(
+    network: Network, placement: Placement, selector: SubnetSelector, zone: Sourced[str] | None, source: str
+) -> Sourced[str] | None:
+    """With no subnet to look at, only a filter on the zone tells anything."""
+    placement.single_zone = bool(placement.pinned_by)
+    named = [value for each in selector.filters if each.name in _ZONE_FILTERS for value in each.values]
+    if zone and named and not any(fnmatchcase(zone.value, pattern) for pattern in named):
+        message = f"failureDomain is {zone.value}, but {source} allow only {', '.join(named)}. Remove one of the two"
+        network.inputs.refuse(placement, Code.ZONE_SUBNET_CONFLICT, message)
+        return None
+    if not zone and len(named) == 1 and not {"*", "?"} & set(named[0]):
+        return Sourced(named[0], source)
+    if not zone:
+        who = "EC2 or a Node" if placement.single_zone else "EC2"
+        message = f"only {who} can tell the zone of {source}; set failureDomain as well"
+        network.inputs.findings.append(info(Code.ZONE_NOT_KNOWN_YET, message))
+    return zone
+
+
+def _note_reach(placement: Placement, selector: SubnetSelector, matches: list[Subnet]) -> None:
+    """Filters that span zones follow a failure domain. Without EC2's word, their names must tell."""
+    zones = sorted({subnet.zone for subnet in matches if not is_pod_subnet(subnet.tags)})
+    names_one = any(
+        f.name in _PINNING_FILTERS and len(f.values) == 1 and "*" not in f.values[0] for f in selector.filters
+    )
+    if len(zones) > 1:
+        placement.failure_domains = tuple(zones)
+    elif selector.id or zones or names_one:
+        placement.pinned_by = ("subnet",)
+
+
+def _dropped_because(network: Network, subnet: Subnet, zone: Sourced[str] | None, public: bool) -> str:
+    if zone and subnet.zone != zone.value:
+        return f"in {subnet.zone}"
+    listed = network.listed(subnet.id)
+    if public and any(each.is_public is not None for each in network.subnets) and not (listed and listed.is_public):
+        return "not listed as public in the cluster, and publicIP is set"
+    return "a pod subnet (tagged association=secondary)" if is_pod_subnet(subnet.tags) else ""
+
+
+def _refuse_selector(
+    network: Network, placement: Placement, source: str, candidates: list[Subnet], zone: Sourced[str] | None
+) -> None:
+    reasons = "; ".join(f"{subnet} is {reason}" for subnet, reason in placement.passed_over)
+    in_zone = [subnet for subnet in candidates if not zone or subnet.zone == zone.value]
+    if zone and not in_zone:
+        message = f"failureDomain is {zone.value}, but by {source} {reasons}. Remove one of the two"
+        network.inputs.refuse(placement, Code.ZONE_SUBNET_CONFLICT, message)
+    else:
+        only_pods = all(is_pod_subnet(subnet.tags) for subnet in in_zone)
+        code = Code.POD_SUBNETS_ONLY if only_pods else Code.NO_USABLE_SUBNET
+        network.inputs.refuse(placement, code, f"by {source} {reasons}. Name a node subnet")
+
+
+def _take_from_ec2(placement: Placement, subnet: Subnet, *, current: bool) -> None:
+    if subnet.zone_id:
+        placement.labels[ZONE_ID] = Sourced(subnet.zone_id, _EC2)
+    if current:
+        placement.free_addresses = subnet.free_addresses

@@ -1,0 +1,128 @@
+"""Cluster API Provider Azure (CAPZ): AzureMachineTemplate and AzureMachinePool."""
+
+import re
+
+from msgspec import field
+
+from provider.capi.machines import InfraMachine
+from provider.clouds.contract import (
+    Cloud,
+    Inputs,
+    classify,
+    failure_messages,
+    reported_hardware,
+    set_root_volume,
+)
+from provider.kube.objects import Fields
+from provider.model.findings import Code, warning
+from provider.model.labels import ARCH, INSTANCE_TYPE, OS, REGION, ZONE
+from provider.model.machine import Launch, LaunchFailure, Placement, Sourced
+
+_DISK_ZONE = "topology.disk.csi.azure.com/zone"
+_DEFAULT_DISK_GIB = 30
+_ARM_SIZE = re.compile(r"Standard_[A-Z]+\d+[a-z]*p[a-z]*_")
+_EXHAUSTED = (
+    "ZonalAllocationFailed",
+    "OverconstrainedZonalAllocationRequest",
+    "OverconstrainedAllocationRequest",
+    "AllocationFailed",
+    "SkuNotAvailable",
+    "QuotaExceeded",
+    "SubnetIsFull",
+)
+_MISCONFIGURED = (
+    "OperationNotAllowed",
+    "InvalidParameter",
+    "AuthorizationFailed",
+    "PlatformImageNotFound",
+    "ImageNotFound",
+    "InvalidResourceReference",
+    "RequestDisallowedByPolicy",
+)
+
+
+class _Disk(Fields, frozen=True):
+    os_type: str = ""
+    size: int = field(default=0, name="diskSizeGB")
+
+
+class _MachineSpec(Fields, frozen=True):
+    vm_size: str = ""
+    os_disk: _Disk = _Disk()
+    failure_domain: str = ""
+    spot: Fields | None = field(default=None, name="spotVMOptions")
+
+
+class _Located(Fields, frozen=True):
+    location: str = ""
+
+
+class _PoolSpec(_Located, frozen=True):
+    template: _MachineSpec = _MachineSpec()
+
+
+def _describe_machines(inputs: Inputs) -> Launch:
+    return _describe(inputs, inputs.template.spec(_MachineSpec), "", None)
+
+
+def _describe_scale_set(inputs: Inputs) -> Launch:
+    spec = inputs.template.spec(_PoolSpec)
+    region = Sourced(spec.location.lower(), inputs.template.source("location")) if spec.location else None
+    return _describe(inputs, spec.template, "template.", region)
+
+
+def _describe(inputs: Inputs, spec: _MachineSpec, path: str, region: Sourced[str] | None) -> Launch:
+    def source(name: str) -> str:
+        return inputs.template.source(path + name)
+
+    cluster = inputs.cluster_object("AzureCluster")
+    if not region and cluster and (location := cluster.spec(_Located).location):
+        region = Sourced(location.lower(), cluster.source("location"))
+    domain = inputs.failure_domain()
+    if domain and spec.failure_domain not in ("", domain.value):
+        message = (
+            f"{domain.source} is {domain.value!r} and wins over the deprecated {source('failureDomain')}, "
+            f"{spec.failure_domain!r}; remove the latter"
+        )
+        inputs.findings.append(warning(Code.FAILURE_DOMAIN_CONFLICT, message))
+    elif not domain and spec.failure_domain:
+        domain = Sourced(spec.failure_domain, source("failureDomain"))
+    placement = Placement(zone_keys=(_DISK_ZONE,), domain_pattern=r"\d")
+    if domain and inputs.check_zone(placement, domain, '"1"'):
+        placement.single_zone = True
+        if region:
+            placement.labels[ZONE] = Sourced(f"{region.value}-{domain.value}", domain.source)
+    placement.pinned_by = ("failureDomain",) if spec.failure_domain else ()
+    placement.failure_domains = inputs.failure_domains(cluster)
+    if region:
+        placement.labels[REGION] = region
+
+    hardware = reported_hardware(inputs)
+    hardware.spot = spec.spot is not None
+    hardware.accelerated = spec.vm_size.startswith("Standard_N")
+    if spec.vm_size:
+        hardware.labels[INSTANCE_TYPE] = Sourced(spec.vm_size, source("vmSize"))
+    if _ARM_SIZE.match(spec.vm_size):
+        hardware.labels.setdefault(ARCH, Sourced("arm64", f"{source('vmSize')}, an Arm size"))
+    if spec.os_disk.os_type:
+        hardware.labels[OS] = Sourced(spec.os_disk.os_type.lower(), source("osDisk.osType"))
+    disk_source = source("osDisk.diskSizeGB") if spec.os_disk.size else "CAPZ's default disk size"
+    set_root_volume(hardware, spec.os_disk.size or _DEFAULT_DISK_GIB, disk_source)
+    return Launch(placement, hardware)
+
+
+def read_failure(machine: InfraMachine) -> LaunchFailure | None:
+    for message in filter(None, [*failure_messages(machine, "Failed"), machine.failure_message]):
+        failure = classify(message, _EXHAUSTED, _MISCONFIGURED)
+        # Azure uses this one code for exceeded quota, for throttling and for forbidden settings.
+        if failure and failure.code == "OperationNotAllowed":
+            if re.search(r"too many requests|TooManyRequests", message, re.IGNORECASE):
+                continue
+            return LaunchFailure(failure.code, message, out_of_resources="quota" in message.lower())
+        if failure:
+            return failure
+    return None
+
+
+MACHINES = Cloud(_describe_machines, placement_fields=("failureDomain", "subnetName", "networkInterfaces"))
+SCALE_SET = Cloud(_describe_scale_set, ignored_fields=("providerID", "providerIDList"), reports_size=False)

@@ -1,0 +1,136 @@
+"""What a cloud's module is given and what it offers, and the part that Cluster API's contract covers."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from provider.capi.clusters import Cluster, FailureDomainStatus
+from provider.capi.machines import InfraMachine
+from provider.capi.references import Reference
+from provider.capi.resources import Resource, find_resource, is_absent
+from provider.capi.scalables import POOL, Scalable
+from provider.kube.objects import Fields
+from provider.kube.store import View
+from provider.model.findings import Code, Finding, error, warning
+from provider.model.labels import ARCH, OS
+from provider.model.machine import Hardware, Launch, LaunchFailure, Placement, Sourced
+from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, parse_amount
+
+
+class Inputs(NamedTuple):
+    view: View
+    group: Scalable
+    cluster: Cluster | None
+    template: Resource
+    findings: list[Finding]
+
+    def failure_domain(self) -> Sourced[str] | None:
+        """The group's, if it has exactly one."""
+        domains, group = self.group.template.failure_domains, self.group.id
+        field = "spec.failureDomains" if group.kind == POOL else "spec.template.spec.failureDomain"
+        return Sourced(domains[0], f"{group.kind}/{group.name} {field}") if len(domains) == 1 else None
+
+    def cluster_object(self, *kinds: str) -> Resource | None:
+        """The Cluster's control plane or else its infrastructure, whichever is of one of these kinds."""
+        references = (self.cluster.control_plane, self.cluster.infrastructure) if self.cluster else ()
+        reference = next((ref for ref in references if ref and ref.kind in kinds), None)
+        return self._find(reference) if reference else None
+
+    def failure_domains(self, cluster_object: Resource | None = None) -> tuple[str, ...]:
+        own = cluster_object.status(FailureDomainStatus).names if cluster_object else ()
+        return own or (self.cluster.failure_domains if self.cluster else ())
+
+    def check_zone(self, placement: Placement, zone: Sourced[str], example: str) -> bool:
+        """Whether the failure domain's name is one that the cloud could know."""
+        if re.fullmatch(placement.domain_pattern, zone.value):
+            return True
+        message = f"{zone.source} is {zone.value!r}, which is no zone of the region; use a name such as {example}"
+        self.refuse(placement, Code.INVALID_ZONE, message)
+        return False
+
+    def refuse(self, placement: Placement, code: Code, message: str) -> None:
+        placement.cannot_launch = True
+        self.findings.append(error(code, f"no machine can launch: {message}"))
+
+    def _find(self, reference: Reference) -> Resource | None:
+        namespace = self.group.id.namespace
+        if is_absent(self.view, namespace, reference):
+            message = f"{reference} is not there, so the region is unknown; create it, or pass its file too"
+            self.findings.append(warning(Code.MISSING_CLUSTER, message))
+        return find_resource(self.view, namespace, reference, self.findings)
+
+
+class Cloud(NamedTuple):
+    describe: Callable[[Inputs], Launch]
+    placement_fields: tuple[str, ...] = ()
+    """Fields of the template's spec that choose a zone or subnet, and nothing else about the node."""
+    ignored_fields: tuple[str, ...] = ()
+    """Fields that say nothing about the node."""
+    reports_size: bool = True
+    """A controller or the cloud may supply a size that the manifests lack."""
+    honours_delete_mark: bool = True
+    """When a pool shrinks, the Machine marked delete-machine is the one that goes."""
+
+
+class _NodeInfo(Fields, frozen=True):
+    architecture: str = ""
+    operating_system: str = ""
+
+
+class _Status(Fields, frozen=True):
+    capacity: dict[str, str | int] = {}
+    node_info: _NodeInfo = _NodeInfo()
+
+
+def reported_hardware(inputs: Inputs) -> Hardware:
+    """From the template's `status.capacity` and `status.nodeInfo`."""
+    template = inputs.template
+    status = template.status(_Status)
+    hardware = Hardware()
+    for resource, quantity in status.capacity.items():
+        source = template.source(f"status.capacity.{resource}")
+        try:
+            if amount := parse_amount(resource, str(quantity)):
+                hardware.advertised[resource] = Sourced(amount, source)
+        except ValueError as failure:
+            inputs.findings.append(warning(Code.BAD_NODE_SETTING, f"{source} is ignored: {failure}"))
+    if arch := status.node_info.architecture:
+        hardware.labels[ARCH] = Sourced(arch, template.source("status.nodeInfo.architecture"))
+    if system := status.node_info.operating_system:
+        hardware.labels[OS] = Sourced(system, template.source("status.nodeInfo.operatingSystem"))
+    return hardware
+
+
+def describe_by_contract(inputs: Inputs) -> Launch:
+    """For providers that we know nothing else of. Their failure domain need not be a zone."""
+    placement = Placement(single_zone=inputs.failure_domain() is not None, failure_domains=inputs.failure_domains())
+    return Launch(placement, reported_hardware(inputs))
+
+
+def set_size(hardware: Hardware, cpus: int, cpu_source: str, memory_mib: int, memory_source: str) -> None:
+    """What the template's status reports comes first."""
+    if cpus > 0:
+        hardware.advertised.setdefault(CPU, Sourced(cpus * 1000, cpu_source))
+    if memory_mib > 0:
+        hardware.advertised.setdefault(MEMORY, Sourced(memory_mib * MIB, memory_source))
+
+
+def set_root_volume(hardware: Hardware, gib: int, source: str) -> None:
+    if gib > 0:
+        hardware.advertised[DISK] = Sourced(gib * GIB, source)
+
+
+def failure_messages(machine: InfraMachine, *reasons: str) -> list[str]:
+    """The messages of false conditions with one of these reasons, the most telling first."""
+    return sorted((c.message for c in machine.false_conditions if c.reason in reasons), key=len, reverse=True)
+
+
+def classify(message: str, exhausted: Iterable[str], misconfigured: Iterable[str]) -> LaunchFailure | None:
+    """Finds one of the cloud's error codes, as a whole word."""
+    words = set(re.findall(r"\w+(?:\.\w+)*", message))
+    words |= {word.partition(".")[0] for word in words}
+    for codes, out_of_resources in ((exhausted, True), (misconfigured, False)):
+        for code in codes:
+            if code in words:
+                return LaunchFailure(code, message, out_of_resources)
+    return None

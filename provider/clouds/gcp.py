@@ -1,0 +1,72 @@
+"""Cluster API Provider GCP (CAPG). Its templates have no status, so most sizes come from a Node."""
+
+import re
+
+from provider.clouds.contract import (
+    Cloud,
+    Inputs,
+    reported_hardware,
+    set_root_volume,
+    set_size,
+)
+from provider.kube.objects import Fields
+from provider.model.labels import ARCH, INSTANCE_TYPE, REGION, ZONE
+from provider.model.machine import Launch, Placement, Sourced
+from provider.model.quantity import NVIDIA_GPU
+
+_DISK_ZONE = "topology.gke.io/zone"
+_DEFAULT_DISK_GIB = 30
+_CUSTOM_TYPE = re.compile(r"(?:\w+-)?custom-(\d{1,4})-(\d{1,9})(?:-ext)?")
+_ARM_SERIES = ("t2a-", "c4a-", "n4a-", "a4x-")
+_GPU_SERIES = ("a2-", "a3-", "a4-", "a4x-", "g2-", "g4-")
+
+
+class _Accelerator(Fields, frozen=True):
+    count: int = 0
+
+
+class _Spec(Fields, frozen=True):
+    instance_type: str = ""
+    root_device_size: int = 0
+    preemptible: bool = False
+    provisioning_model: str = ""
+    guest_accelerators: tuple[_Accelerator, ...] = ()
+
+
+class _ClusterSpec(Fields, frozen=True):
+    region: str = ""
+    failure_domains: tuple[str, ...] = ()
+
+
+def _describe(inputs: Inputs) -> Launch:
+    source, spec = inputs.template.source, inputs.template.spec(_Spec)
+    cluster = inputs.cluster_object("GCPCluster")
+    cluster_spec = cluster.spec(_ClusterSpec) if cluster else _ClusterSpec()
+    domains = inputs.failure_domains(cluster) or tuple(sorted(cluster_spec.failure_domains))
+    zone = inputs.failure_domain()
+    if not zone and cluster and domains:
+        zone = Sourced(domains[0], f"{cluster.source('status.failureDomains')}, the first by name")
+    placement = Placement(zone_keys=(_DISK_ZONE,), failure_domains=domains, domain_pattern=r"[a-z]+-[a-z]+\d+-\w+")
+    if zone and inputs.check_zone(placement, zone, f"{cluster_spec.region or 'europe-west4'}-a"):
+        placement.labels[ZONE] = zone
+        placement.single_zone = True
+    if cluster and cluster_spec.region:
+        placement.labels[REGION] = Sourced(cluster_spec.region, cluster.source("region"))
+
+    hardware = reported_hardware(inputs)
+    hardware.spot = spec.preemptible or spec.provisioning_model == "Spot"
+    hardware.accelerated = spec.instance_type.startswith(_GPU_SERIES)
+    if spec.instance_type:
+        hardware.labels[INSTANCE_TYPE] = Sourced(spec.instance_type, source("instanceType"))
+    if spec.instance_type.startswith(_ARM_SERIES):
+        hardware.labels.setdefault(ARCH, Sourced("arm64", f"{source('instanceType')}, an Arm series"))
+    if custom := _CUSTOM_TYPE.fullmatch(spec.instance_type):
+        set_size(hardware, int(custom[1]), source("instanceType"), int(custom[2]), source("instanceType"))
+    if (gpus := sum(accelerator.count for accelerator in spec.guest_accelerators)) > 0:
+        hardware.advertised[NVIDIA_GPU] = Sourced(gpus, source("guestAccelerators"))
+    disk_source = source("rootDeviceSize") if spec.root_device_size else "CAPG's default disk size"
+    set_root_volume(hardware, spec.root_device_size or _DEFAULT_DISK_GIB, disk_source)
+    return Launch(placement, hardware)
+
+
+CLOUD = Cloud(_describe, placement_fields=("subnet",), reports_size=False)
