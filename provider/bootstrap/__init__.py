@@ -1,0 +1,1 @@
+"""What each bootstrap provider's objects say about the kubelet."""

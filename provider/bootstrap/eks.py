@@ -1,0 +1,79 @@
+"""The EKS images: their defaults, EKSConfig (Amazon Linux 2) and NodeadmConfig (Amazon Linux 2023)."""
+
+import re
+from typing import Any
+
+from provider.bootstrap.files import File, apply_named_config
+from provider.bootstrap.kubelet import Kubelet, split_flags
+from provider.capi.resources import Resource
+from provider.kube.objects import Fields, without_nulls
+from provider.model.machine import Hardware, KubeletSettings, Sourced
+from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB
+
+_IMAGE = "the EKS image's default"
+# The first core, the second, the next two and the rest; shares in hundredths of a percent.
+_CPU_BANDS = ((0, 1000, 600), (1000, 2000, 100), (2000, 4000, 50), (4000, 2**31, 25))
+# Without EC2's word: the pods that the interfaces of common types allow, up to a number of millicores.
+_USUAL_NETWORK_PODS = ((2000, 35), (8000, 58), (48000, 234), (2**63, 737))
+
+
+class _EksSpec(Fields, frozen=True):
+    kubelet_extra_args: dict[str, str] = {}
+    use_max_pods: bool = True
+    files: tuple[File, ...] = ()
+
+
+class _NodeadmKubelet(Fields, frozen=True):
+    flags: tuple[str, ...] = ()
+    config: dict[str, Any] = {}
+
+
+class _NodeadmSpec(Fields, frozen=True):
+    kubelet: _NodeadmKubelet = _NodeadmKubelet()
+
+
+def read_eks_config(config: Resource, hardware: Hardware) -> KubeletSettings:
+    spec = config.spec(_EksSpec, host_variables=True)
+    flags = spec.kubelet_extra_args.items()
+    kubelet = Kubelet(_image_defaults(hardware))
+    if not spec.use_max_pods:
+        kubelet.settings.max_pods = None
+    apply_named_config(kubelet, flags, spec.files, config.source("files"))
+    kubelet.apply_flags(flags, config.source("kubeletExtraArgs"))
+    return kubelet.settings
+
+
+def read_nodeadm_config(config: Resource, hardware: Hardware) -> KubeletSettings:
+    spec = config.spec(_NodeadmSpec, host_variables=True).kubelet
+    kubelet = Kubelet(_image_defaults(hardware))
+    kubelet.apply_config(without_nulls(spec.config), config.source("kubelet.config"))
+    # nodeadm joins them into one command line, so an item need not be one flag.
+    kubelet.apply_flags(split_flags(re.split(r"\s+(?=--)", " ".join(spec.flags))), config.source("kubelet.flags"))
+    return kubelet.settings
+
+
+def managed_node_group(hardware: Hardware) -> KubeletSettings:
+    settings = _image_defaults(hardware)
+    if settings.max_pods and (cpu := hardware.advertised.get(CPU)):
+        limit = Sourced(250 if cpu.value > 30_000 else 110, "the limit of EKS managed node groups")
+        settings.max_pods = min(settings.max_pods, limit)
+    return settings
+
+
+def _image_defaults(hardware: Hardware) -> KubeletSettings:
+    """The memory reservation follows the network interfaces, whatever max pods is set to."""
+    settings = KubeletSettings(
+        max_pods=hardware.network_pods,
+        kube_reserved={DISK: Sourced(GIB, _IMAGE)},
+        eviction={MEMORY: Sourced(100 * MIB, _IMAGE), DISK: Sourced(0.1, _IMAGE)},
+        filesystem_share=0.995,  # XFS
+        root_volume=Sourced(20 * GIB, _IMAGE),
+    )
+    if cpu := hardware.advertised.get(CPU):
+        reserved = sum(max(0, min(cpu.value, end) - start) * share // 10_000 for start, end, share in _CPU_BANDS)
+        settings.kube_reserved[CPU] = Sourced(reserved, _IMAGE)
+        usual = next(pods for up_to, pods in _USUAL_NETWORK_PODS if cpu.value <= up_to)
+        pods = hardware.network_pods.value if hardware.network_pods else usual
+        basis = "the network's" if hardware.network_pods else "an assumed"
+        settings.kube_reserved[MEMORY] = Sourced((255 + 11 * pods) * MIB, f"{_IMAGE}, for {basis} {pods} pods")
+    return settings

@@ -1,0 +1,26 @@
+"""Which module reads which bootstrap kind. A kind and its template share a row."""
+
+from collections.abc import Callable
+
+from provider.bootstrap import eks, kubeadm, rancher
+from provider.capi.resources import Resource
+from provider.model.findings import Code, info
+from provider.model.machine import Hardware, KubeletSettings
+
+_READERS: dict[str, Callable[[Resource, Hardware], KubeletSettings]] = {
+    "KubeadmConfig": kubeadm.read,
+    "EKSConfig": eks.read_eks_config,
+    "NodeadmConfig": eks.read_nodeadm_config,
+    "RKE2Config": rancher.read,
+    "KThreesConfig": rancher.read,
+}
+
+
+def kubelet_settings(config: Resource | None, hardware: Hardware) -> KubeletSettings:
+    if config and (reader := _READERS.get(config.kind.removesuffix("Template"))):
+        return reader(config, hardware)
+    settings = eks.managed_node_group(hardware) if hardware.managed_image else KubeletSettings()
+    if config:
+        message = f"the kubelet settings of a {config.kind} are not read; annotate its taints, which no Node teaches"
+        settings.findings.append(info(Code.BOOTSTRAP_NOT_READ, message))
+    return settings
