@@ -1,0 +1,1 @@
+"""Merges what is known about a group into the node that it would produce."""

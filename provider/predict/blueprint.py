@@ -1,0 +1,92 @@
+"""All that the manifests and the cloud tell about a group's next machine, before any Node is consulted."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from provider.bootstrap.registry import kubelet_settings
+from provider.capi.clusters import Cluster
+from provider.capi.references import Reference
+from provider.capi.resources import Resource, digest, find_resource, is_absent
+from provider.capi.scalables import Scalable
+from provider.clouds.contract import Cloud, Inputs
+from provider.clouds.registry import cloud_for
+from provider.kube.objects import DecodeError
+from provider.kube.store import View
+from provider.model.findings import Code, Finding, error
+from provider.model.machine import Hardware, KubeletSettings, Launch, Placement
+
+
+class Revision(NamedTuple):
+    """Identifies templates by their content."""
+
+    fingerprint: str
+    """Equal for templates that give the same node, in whatever zone."""
+    placement: str
+    edited: str
+    """Machines from before this time were made from other content."""
+
+
+class Blueprint(Struct):
+    cloud: Cloud
+    launch: Launch
+    kubelet: KubeletSettings
+    revision: Revision | None
+    """None while a template cannot be read."""
+    findings: list[Finding]
+
+
+def read_blueprint(view: View, group: Scalable, cluster: Cluster | None) -> Blueprint:
+    findings: list[Finding] = []
+    references = group.template
+    template = _find_template(view, group, references.infrastructure, findings)
+    config = _find_template(view, group, references.bootstrap, findings)
+    if not references.infrastructure:
+        findings.append(error(Code.MISSING_TEMPLATE, "spec.template.spec.infrastructureRef is not set; set it"))
+
+    cloud = _cloud(group)
+    launch = Launch(Placement(single_zone=len(references.failure_domains) == 1), Hardware())
+    kubelet = KubeletSettings()
+    try:
+        if template:
+            launch = cloud.describe(Inputs(view, group, cluster, template, findings))
+        kubelet = kubelet_settings(config, launch.hardware)
+    except DecodeError as failure:
+        findings.append(error(Code.BAD_OBJECT, str(failure)))
+    return Blueprint(cloud, launch, kubelet, read_revision(view, group), findings + kubelet.findings)
+
+
+def read_revision(view: View, owner: Scalable) -> Revision | None:
+    """Of a group, or of one of its MachineSets."""
+    spec, namespace, cloud = owner.template, owner.id.namespace, _cloud(owner)
+    template = find_resource(view, namespace, spec.infrastructure, []) if spec.infrastructure else None
+    config = find_resource(view, namespace, spec.bootstrap, []) if spec.bootstrap else None
+    if not template or (spec.bootstrap and not config):
+        return None
+    try:
+        machine, place = template.digests(cloud.placement_fields, cloud.ignored_fields)
+        # A pool's bootstrap config holds its join token, which Cluster API rotates.
+        bootstrap = [config.kind, config.digests((), ("joinConfiguration.discovery",))[0]] if config else None
+    except DecodeError:
+        return None
+    return Revision(
+        fingerprint=digest([namespace, owner.cluster_name, spec.version, template.kind, machine, bootstrap]),
+        placement=digest([spec.failure_domains, place]),
+        edited=max(template.edited, config.edited if config else ""),
+    )
+
+
+def _cloud(owner: Scalable) -> Cloud:
+    return cloud_for(owner.template.infrastructure.kind if owner.template.infrastructure else "")
+
+
+def _find_template(
+    view: View, group: Scalable, reference: Reference | None, findings: list[Finding]
+) -> Resource | None:
+    if reference is None:
+        return None
+    namespace = group.id.namespace
+    if is_absent(view, namespace, reference):
+        message = f"{reference} is not in namespace {namespace}; create it, or correct the reference"
+        findings.append(error(Code.MISSING_TEMPLATE, message))
+    return find_resource(view, namespace, reference, findings)

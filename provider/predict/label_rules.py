@@ -1,0 +1,50 @@
+"""Which labels and taints belong to a group, which to a zone, and which to one node or moment."""
+
+import re
+from functools import lru_cache
+
+from provider.capi.nodes import Node
+from provider.model.labels import HOSTNAME, ZONE, Taint
+
+_SYNCED = re.compile(
+    r"(node-role\.kubernetes\.io|([^/]+\.)?(node-restriction\.kubernetes\.io|node\.cluster\.x-k8s\.io))(/|$)"
+)
+_PER_NODE = re.compile(r"network-node-layer-|(instance-id|hostname|/node-?(id|name))$")
+_LOCATION = re.compile(r"(^|[-_./])(zone|region|topology|failure-domain|location|datacenter|eniConfig)([-_./]|$)")
+_STARTUP_TAINT = re.compile(
+    r"/(uninitialized|agent-not-ready)$|^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/"
+    r"|^node\.kubernetes\.io/(not-ready|network-unavailable)$"
+)
+
+
+def is_synced(key: str) -> bool:
+    """Cluster API copies such a label from a Machine to its Node."""
+    return bool(_SYNCED.match(key))
+
+
+def is_startup_taint(taint: Taint) -> bool:
+    return bool(_STARTUP_TAINT.search(taint.key))
+
+
+def names_a_place(key: str) -> bool:
+    return bool(_LOCATION.search(key))
+
+
+def is_zonal(key: str, labels: dict[str, str]) -> bool:
+    """It may differ in another failure domain. On some clouds that goes for the region too."""
+    return names_a_place(key) or labels[key] == labels.get(ZONE)
+
+
+def teachable_labels(node: Node) -> dict[str, str]:
+    """The labels that the next Node from the same templates may have too."""
+    own_names = {node.name, node.labels.get(HOSTNAME), node.provider_id.rpartition("/")[2]} - {""}
+    return {
+        key: value
+        for key, value in node.labels.items()
+        if value not in own_names and key not in node.synced_labels and _may_be_shared(key)
+    }
+
+
+@lru_cache(maxsize=4096)
+def _may_be_shared(key: str) -> bool:
+    return not (is_synced(key) or _PER_NODE.search(key))

@@ -1,0 +1,64 @@
+"""What a group's real Nodes teach about its next one."""
+
+from collections.abc import Sequence
+
+from provider.capi.nodes import Node
+from provider.capi.state import Observation
+from provider.model.labels import GPU_LABEL
+from provider.model.quantity import CPU, MEMORY, accelerators, parse_amount, parse_amounts
+from provider.predict.blueprint import Revision
+from provider.predict.label_rules import is_startup_taint, teachable_labels
+
+MATERIAL_CHANGE = 0.01
+_GPU_HOST_LABELS = (GPU_LABEL, "nvidia.com/gpu.present")
+
+
+def can_teach(node: Node, *, accelerated: bool) -> bool:
+    """Ready, labelled by the cloud, and with its device plugin started if it needs one."""
+    try:
+        capacity, allocatable = parse_amounts(node.capacity), parse_amounts(node.allocatable)
+    except ValueError:
+        return False
+    if not (node.ready and allocatable.get(CPU) and allocatable.get(MEMORY)):
+        return False
+    if any(map(is_startup_taint, node.taints)):
+        return False
+    has_devices = accelerated or accelerators(capacity) or any(key in node.labels for key in _GPU_HOST_LABELS)
+    return not has_devices or bool(accelerators(allocatable))
+
+
+def observe(nodes: Sequence[Node], revision: Revision, remembered: Observation | None) -> Observation:
+    """The labels that all the Nodes share, and the resources of the smallest."""
+    shared = teachable_labels(nodes[0])
+    seen = set(shared)
+    for node in nodes[1:]:
+        labels = teachable_labels(node)
+        seen.update(labels)
+        shared = {key: value for key, value in shared.items() if labels.get(key) == value}
+    particular = seen - shared.keys()
+    if remembered and len(nodes) == 1:
+        particular.update(remembered.particular)
+    smallest = min(nodes, key=lambda node: (parse_amount(MEMORY, node.allocatable[MEMORY]), node.name))
+    return Observation(
+        fingerprint=revision.fingerprint,
+        placement=revision.placement,
+        node=smallest.name,
+        capacity=smallest.capacity,
+        allocatable=smallest.allocatable,
+        labels={key: value for key, value in shared.items() if key not in particular},
+        particular=tuple(sorted(particular)),
+    )
+
+
+def differs_materially(new: Observation, old: Observation) -> bool:
+    return (
+        (new.fingerprint, new.placement, new.labels) != (old.fingerprint, old.placement, old.labels)
+        or not set(new.particular) <= set(old.particular)
+        or _amounts_differ(new.capacity, old.capacity)
+        or _amounts_differ(new.allocatable, old.allocatable)
+    )
+
+
+def _amounts_differ(new_quantities: dict[str, str], old_quantities: dict[str, str]) -> bool:
+    new, old = parse_amounts(new_quantities), parse_amounts(old_quantities)
+    return new.keys() != old.keys() or any(abs(new[key] - old[key]) > old[key] * MATERIAL_CHANGE for key in new)

@@ -1,0 +1,196 @@
+"""Merges the sources into a template node. For each key, the first source that has it wins."""
+
+import hashlib
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from provider.capi.annotations import Overrides
+from provider.capi.scalables import Scalable
+from provider.capi.state import Observation
+from provider.model.findings import Code, Finding, warning
+from provider.model.labels import (
+    ARCH,
+    DEPRECATED_TWIN,
+    HOSTNAME,
+    OS,
+    REGION,
+    TWIN,
+    ZONE,
+    Taint,
+    check_label,
+    parse_taint,
+)
+from provider.model.machine import Labels, Sourced
+from provider.model.quantity import CPU, MEMORY, PODS, parse_amounts
+from provider.predict.allocatable import Budget, Step, estimate
+from provider.predict.blueprint import Blueprint
+from provider.predict.label_rules import is_startup_taint, is_synced, is_zonal
+
+_REGION_KEYS = (REGION, DEPRECATED_TWIN[REGION])
+
+
+class Witness(NamedTuple):
+    """A real Node made from the same templates."""
+
+    observation: Observation
+    source: str
+
+
+class Evidence(NamedTuple):
+    resources: Witness | None = None
+    """The best witness: the group's own, a sibling's, or the one remembered."""
+    own: Witness | None = None
+    """The group's own, live or remembered, from the zone and subnet that it still has."""
+    domain_labels: Labels | None = None
+    """Zone and region, from any Node in the group's failure domain."""
+
+
+class Template(Struct, frozen=True):
+    name: str
+    labels: Labels
+    taints: tuple[Sourced[Taint], ...]
+    resources: dict[str, Budget]
+    kubelet_version: str
+    findings: tuple[Finding, ...]
+
+    @property
+    def has_size(self) -> bool:
+        return CPU in self.resources and MEMORY in self.resources
+
+    @property
+    def capacity(self) -> dict[str, int]:
+        return {resource: budget.capacity for resource, budget in self.resources.items()}
+
+    @property
+    def allocatable(self) -> dict[str, int]:
+        return {resource: budget.allocatable for resource, budget in self.resources.items()}
+
+    def label(self, key: str) -> str | None:
+        return self.labels[key].value if key in self.labels else None
+
+
+def predict(
+    group: Scalable,
+    overrides: Overrides,
+    blueprint: Blueprint,
+    evidence: Evidence,
+    default_arch: Sourced[str],
+) -> Template:
+    findings: list[Finding] = []
+    name = f"template-{hashlib.sha256(str(group.id).encode()).hexdigest()[:12]}"
+    written = _with_twins(_written_labels(group, blueprint, findings))
+    defaults = {
+        ARCH: default_arch,
+        OS: Sourced("linux", "the default"),
+        HOSTNAME: Sourced(name, "the template's name"),
+    }
+    labels = (
+        _with_twins(defaults)
+        | _with_twins(_seen_labels(blueprint, evidence))
+        | written
+        | _contradictions(written, evidence.own, findings)
+        | _with_twins(overrides.labels)
+    )
+    _follow_zone(labels, written, blueprint, overrides)
+    return Template(
+        name=name,
+        labels=dict(sorted(labels.items())),
+        taints=_taints(group, overrides, blueprint, findings),
+        resources=_resources(overrides, blueprint, evidence.resources),
+        kubelet_version=group.template.version,
+        findings=tuple(findings),
+    )
+
+
+def _with_twins(labels: Labels) -> Labels:
+    return {TWIN[key]: value for key, value in labels.items() if key in TWIN} | labels
+
+
+def _written_labels(group: Scalable, blueprint: Blueprint, findings: list[Finding]) -> Labels:
+    source = f"{group.id.kind}/{group.id.name} spec.template.metadata.labels"
+    synced = {key: Sourced(value, source) for key, value in group.template.labels.items() if is_synced(key)}
+    launch = blueprint.launch
+    # The cloud controller labels a Node after the kubelet has registered it, so its word stands.
+    from_cloud = _with_twins(launch.hardware.labels | launch.placement.labels)
+    labels = _with_twins(blueprint.kubelet.labels) | from_cloud | synced
+    for key, label in list(labels.items()):
+        try:
+            check_label(key, label.value)
+        except ValueError as failure:
+            findings.append(warning(Code.BAD_NODE_SETTING, f"{label.source} is ignored: {failure}"))
+            del labels[key]
+    return labels
+
+
+def _seen_labels(blueprint: Blueprint, evidence: Evidence) -> Labels:
+    labels = dict(evidence.domain_labels or {})
+    for witness in filter(None, (evidence.own, evidence.resources)):
+        seen = witness.observation.labels
+        same_place = blueprint.revision and witness.observation.placement == blueprint.revision.placement
+        zone_applies = same_place and blueprint.launch.placement.single_zone
+        labels |= {
+            key: Sourced(value, witness.source)
+            for key, value in seen.items()
+            if zone_applies or not is_zonal(key, seen) or (same_place and key in _REGION_KEYS)
+        }
+    return labels
+
+
+def _contradictions(written: Labels, own: Witness | None, findings: list[Finding]) -> Labels:
+    """Where the group's own Nodes disagree with the manifests on one of the main labels, they win."""
+    if own is None:
+        return {}
+    corrections: Labels = {}
+    for key, twin in DEPRECATED_TWIN.items():
+        real = own.observation.labels.get(key) or own.observation.labels.get(twin)
+        if real and key in written and written[key].value != real:
+            corrections[key] = Sourced(real, own.source)
+            message = (
+                f"{key} is {real} on the group's Nodes, but {written[key].value} by {written[key].source}. "
+                "The template follows the Nodes; check the manifests"
+            )
+            findings.append(warning(Code.NODE_CONTRADICTS, message))
+    if ZONE in corrections:
+        seen = own.observation.labels
+        corrections |= {key: Sourced(seen[key], own.source) for key in seen if is_zonal(key, seen)}
+    return _with_twins(corrections)
+
+
+def _follow_zone(labels: Labels, written: Labels, blueprint: Blueprint, overrides: Overrides) -> None:
+    """Labels that were derived from the zone must agree with the zone that won."""
+    if not (zone := labels.get(ZONE)):
+        return
+    placement = blueprint.launch.placement
+    if ZONE in written and written[ZONE].value != zone.value:
+        for key in placement.labels.keys() - TWIN.keys():
+            if labels.get(key) == placement.labels[key]:
+                del labels[key]
+    labels |= {key: zone for key in placement.zone_keys if key not in overrides.labels}
+
+
+def _taints(
+    group: Scalable, overrides: Overrides, blueprint: Blueprint, findings: list[Finding]
+) -> tuple[Sourced[Taint], ...]:
+    source = f"{group.id.kind}/{group.id.name} spec.template.spec.taints"
+    written = [*blueprint.kubelet.taints]
+    for taint in (*blueprint.launch.taints, *(Sourced(taint, source) for taint in group.template.taints)):
+        try:
+            written.append(Sourced(parse_taint(str(taint.value)), taint.source))
+        except ValueError as failure:
+            findings.append(warning(Code.BAD_NODE_SETTING, f"{taint.source} is ignored: {failure}"))
+    lasting = [taint for taint in written if not is_startup_taint(taint.value)]
+    return tuple({(taint.value.key, taint.value.effect): taint for taint in lasting + overrides.taints}.values())
+
+
+def _resources(overrides: Overrides, blueprint: Blueprint, witness: Witness | None) -> dict[str, Budget]:
+    budgets = estimate(blueprint.launch.hardware, blueprint.kubelet)
+    if witness:  # replaced whole, since balancing compares resources key for key
+        allocatable = parse_amounts(witness.observation.allocatable)
+        budgets = {PODS: budgets[PODS]}
+        for resource, amount in (allocatable | parse_amounts(witness.observation.capacity)).items():
+            withheld = amount - allocatable.get(resource, 0)
+            steps = (Step("withheld by the kubelet", withheld, witness.source),) if withheld else ()
+            budgets[resource] = Budget(Sourced(amount, witness.source), withheld=steps)
+    budgets |= {resource: Budget(amount) for resource, amount in overrides.resources.items()}
+    return dict(sorted(budgets.items()))
