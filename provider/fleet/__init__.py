@@ -1,0 +1,1 @@
+"""The immutable picture of all node groups, built from stored objects by pure functions."""

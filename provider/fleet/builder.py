@@ -1,0 +1,161 @@
+"""Builds the Fleet from the store, doing again only the work whose inputs changed."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import structlog
+
+from provider.capi.machines import Machine, in_cluster
+from provider.capi.nodes import find_node
+from provider.capi.scalables import CANDIDATES, GroupId
+from provider.fleet.fleet import Fleet
+from provider.fleet.group import Neighbours, NodeGroup, assemble, promised_addresses
+from provider.fleet.settings import Settings
+from provider.fleet.survey import LeftOut, Survey, survey
+from provider.kube.objects import Broken, Kind
+from provider.kube.store import Store, View
+from provider.model.facts import Query
+from provider.model.findings import Code, error
+from provider.predict.template import Witness
+
+K = TypeVar("K")
+V = TypeVar("V")
+log = structlog.get_logger()
+
+
+class _Memo(Generic[K, V]):
+    """Keeps each result until something that it read in the store changes."""
+
+    def __init__(self, store: Store, compute: Callable[[View, K], V]) -> None:
+        self._store = store
+        self._compute = compute
+        self.entries: dict[K, tuple[View, V]] = {}
+
+    def update(self, keys: Iterable[K], changes: set[Hashable]) -> dict[K, V]:
+        entries = {}
+        for key in keys:
+            entry = self.entries.get(key)
+            if entry is None or not changes.isdisjoint(entry[0].touched):
+                view = View(self._store)
+                entry = (view, self._compute(view, key))
+            entries[key] = entry
+        self.entries = entries
+        return {key: value for key, (_, value) in entries.items()}
+
+
+class _Assembled(NamedTuple):
+    survey: Survey
+    neighbours: Neighbours
+    group: NodeGroup | LeftOut
+
+
+class FleetBuilder:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.fleet = Fleet()
+        self._store = store
+        self._settings = settings
+        self._candidates = _Memo(store, self._list_candidates)
+        self._surveys = _Memo(store, self._survey)
+        self._foreign = _Memo(store, self._is_foreign)
+        self._assembled: dict[GroupId, _Assembled] = {}
+
+    def build(self) -> Fleet:
+        """The same object as before if nothing changed, and so is each group that did not."""
+        with self._store.lock:
+            changes = self._store.take_changes()
+            if not changes:
+                return self.fleet
+            candidates = self._candidates.update(self._settings.kinds.scalables, changes)
+            results = self._surveys.update((key for ids in candidates.values() for key in ids), changes)
+            surveys = [result for result in results.values() if isinstance(result, Survey)]
+            foreign = self._foreign.update({_cluster_of(each) for each in surveys}, changes)
+            left_out = {str(key): result for key, result in results.items() if isinstance(result, LeftOut)}
+            left_out |= {str(s.group.id): _foreign(s) for s in surveys if foreign[_cluster_of(s)]}
+            self._assemble([each for each in surveys if not foreign[_cluster_of(each)]])
+            groups, node_keys = {}, {}
+            for group_id, (_, _, group) in self._assembled.items():
+                if isinstance(group, NodeGroup):
+                    groups[group.id] = group
+                    node_keys.update(group.node_keys)
+                else:
+                    left_out[str(group_id)] = group
+            self.fleet = Fleet(groups, left_out, node_keys)
+            return self.fleet
+
+    def wanted(self) -> tuple[set[Kind[Any]], set[Query[Any]]]:
+        """The providers' kinds and the cloud facts that the last build looked for."""
+        views = [view for view, _ in self._surveys.entries.values()]
+        return set().union(*(view.kinds for view in views)), set().union(*(view.queries for view in views))
+
+    def _list_candidates(self, view: View, kind: str) -> list[GroupId]:
+        return sorted(
+            GroupId(kind, each.metadata.namespace, each.metadata.name) if isinstance(each, Broken) else each.id
+            for each in view.find(self._settings.kinds.scalables[kind], CANDIDATES)
+        )
+
+    def _survey(self, view: View, group_id: GroupId) -> Survey | LeftOut | None:
+        return _alone(group_id, lambda: survey(view, self._settings, group_id))
+
+    def _is_foreign(self, view: View, cluster: tuple[str, str]) -> bool:
+        """It has healthy Machines, and none of its Nodes is in our workload cluster."""
+        has_healthy = False
+        for machine in view.find(self._settings.kinds.machines, in_cluster(*cluster)):
+            if isinstance(machine, Machine):
+                if find_node(view, machine.provider_id, machine.node_name):
+                    return False
+                has_healthy |= machine.healthy
+        return has_healthy and not self._settings.from_files
+
+    def _assemble(self, surveys: list[Survey]) -> None:
+        live: dict[str, Witness] = {}
+        remembered: dict[str, Witness] = {}
+        promised: Counter[str] = Counter()
+        for each in surveys:
+            for witnesses, witness in ((live, each.witnesses.live), (remembered, each.witnesses.remembered)):
+                if witness:
+                    witnesses.setdefault(witness.observation.fingerprint, witness)
+            if subnet := _counted_subnet(each):
+                promised[subnet] += promised_addresses(each)
+
+        assembled = {}
+        for each in surveys:
+            own, revision = each.witnesses, each.blueprint.revision
+            fingerprint = revision.fingerprint if revision else ""
+            witness = own.live or live.get(fingerprint) or own.remembered or remembered.get(fingerprint)
+            neighbours = Neighbours(witness, promised.get(_counted_subnet(each), 0))
+            entry = self._assembled.get(each.group.id)
+            if entry is None or entry.survey is not each or entry.neighbours != neighbours:
+                group = _alone(each.group.id, partial(assemble, each, neighbours, self._settings))
+                entry = _Assembled(each, neighbours, group)
+            assembled[each.group.id] = entry
+        self._assembled = assembled
+
+
+def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:
+    """A fault of ours that one group's objects provoke must not take the other groups down."""
+    try:
+        return work()
+    except Exception as failure:
+        log.exception("cannot build the group", group=str(group_id))
+        message = f"its objects caused an internal error ({failure!r}); please report it"
+        return LeftOut(message, error(Code.BAD_OBJECT, message))
+
+
+def _cluster_of(each: Survey) -> tuple[str, str]:
+    return each.group.id.namespace, each.group.cluster_name
+
+
+def _counted_subnet(each: Survey) -> str:
+    placement = each.blueprint.launch.placement
+    return placement.subnet.value if placement.subnet and placement.free_addresses is not None else ""
+
+
+def _foreign(each: Survey) -> LeftOut:
+    message = (
+        f"Cluster/{each.group.cluster_name} has running Machines, but none of their Nodes is in the workload "
+        "cluster, so the autoscaler would delete them as unregistered. Point --workload-kubeconfig at that "
+        "cluster, or leave it out with --node-group-auto-discovery=clusterapi:clusterName=NAME"
+    )
+    return LeftOut(message, error(Code.FOREIGN_CLUSTER, message))

@@ -1,0 +1,127 @@
+"""Findings that need a whole group, or the whole fleet, to see."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from provider.capi.annotations import CAPACITY, bounds_keys, read_bounds, read_overrides
+from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
+from provider.capi.scalables import POOL
+from provider.fleet.survey import Survey
+from provider.model.findings import Code, Finding, Severity, error, info, warning
+from provider.model.labels import GPU_LABEL, ZONE
+from provider.model.quantity import CPU, MEMORY, accelerators
+from provider.predict.template import Template
+
+# Each of these already says why there is no zone.
+_EXPLAINS_ZONE = {
+    Code.NO_SINGLE_ZONE,
+    Code.ZONE_NOT_KNOWN_YET,
+    Code.INVALID_ZONE,
+    Code.ZONE_SUBNET_CONFLICT,
+    Code.POD_SUBNETS_ONLY,
+    Code.NO_USABLE_SUBNET,
+    Code.SUBNET_NOT_FOUND,
+    Code.MISSING_TEMPLATE,
+}
+_FIGHT = "which undoes the autoscaler's changes each time it is applied; remove it"
+
+
+def check_group(survey: Survey, template: Template, *, from_files: bool) -> Iterator[Finding]:
+    if not survey.waiting:
+        yield from _check_size(survey, template, from_files)
+        yield from _check_zone(survey, template)
+    yield from _check_gpu_label(survey, template)
+    yield from _check_replicas(survey, from_files)
+    failures = [member.failure for member in survey.members if member.failure]
+    for code, count in Counter(failure.code for failure in failures).items():
+        message = next(failure.message for failure in failures if failure.code == code)
+        yield warning(Code.LAUNCH_FAILED, f"{code} on {count} of its machines: {message}")
+
+
+def check_topology_entry(entry: TopologyEntry, api_group: str) -> Iterator[Finding]:
+    """For a ClusterClass worker of which only the Cluster's file is at hand."""
+    annotations = entry.metadata.annotations
+    if not any(key in annotations for key in bounds_keys(api_group)):
+        return
+    try:
+        read_bounds(annotations, api_group)
+    except ValueError as failure:
+        yield error(Code.BAD_ANNOTATION, f"topology entry {entry.name}: {failure}")
+    yield from read_overrides(annotations, api_group).findings
+    if entry.replicas is not None:
+        yield warning(Code.REPLICAS_PINNED, f"topology entry {entry.name} sets replicas, {_FIGHT}")
+    yield info(
+        Code.NEEDS_LIVE_CLUSTER,
+        f"topology entry {entry.name} gets its templates from a ClusterClass; check its node on a live cluster",
+    )
+
+
+def topology_entry(survey: Survey) -> TopologyEntry | None:
+    cluster: Cluster | None = survey.cluster
+    kind = survey.group.id.kind
+    name = survey.group.labels.get(TOPOLOGY_NAME_LABELS.get(kind, ""))
+    return next((entry for entry in cluster.topology.get(kind, ()) if entry.name == name), None) if cluster else None
+
+
+def _check_size(survey: Survey, template: Template, from_files: bool) -> Iterator[Finding]:
+    if template.has_size:
+        return
+    examples = {CPU: '"4"', MEMORY: "16Gi"}
+    paste = "".join(
+        f"\n  {CAPACITY}{resource}: {example}"
+        for resource, example in examples.items()
+        if resource not in template.resources
+    )
+    if from_files and survey.blueprint.cloud.reports_size:
+        severity, why = (
+            Severity.INFO,
+            "the files do not give the node's size; its provider should report it. If not,",
+        )
+    elif survey.bounds.min:
+        severity, why = (
+            Severity.INFO,
+            "the node's size is not known until the group has a Node. To give it now,",
+        )
+    else:
+        severity, why = (
+            Severity.ERROR,
+            "the node's size is not known, so the group cannot wake from zero. To fix it,",
+        )
+    yield Finding(Code.UNKNOWN_SIZE, severity, f"{why} add these annotations, with the real figures:{paste}")
+
+
+def _check_zone(survey: Survey, template: Template) -> Iterator[Finding]:
+    if ZONE in template.labels or any(finding.code in _EXPLAINS_ZONE for finding in survey.findings):
+        return
+    if survey.blueprint.launch.placement.single_zone:
+        yield info(
+            Code.ZONE_NOT_KNOWN_YET,
+            f"the zone's name will come from a Node. To give it now, add {CAPACITY}labels: {ZONE}=NAME",
+        )
+    else:
+        fix = "use one pool per zone" if survey.group.id.kind == POOL else "set failureDomain, or run `split`"
+        yield warning(Code.NO_SINGLE_ZONE, f"it is not tied to one zone, so no pod that needs a zone wakes it; {fix}")
+
+
+def _check_gpu_label(survey: Survey, template: Template) -> Iterator[Finding]:
+    hardware = survey.blueprint.launch.hardware
+    if not (hardware.accelerated or any("gpu" in resource for resource in accelerators(template.capacity))):
+        return
+    nodes = [member.node for member in survey.members if member.node]
+    # The annotation labels only the template, and it is the real Node that needs the label.
+    from_birth = GPU_LABEL in survey.blueprint.kubelet.labels or GPU_LABEL in hardware.labels
+    if not (from_birth or (nodes and all(GPU_LABEL in node.labels for node in nodes))):
+        yield warning(
+            Code.GPU_LABEL_MISSING,
+            f"its nodes lack the label {GPU_LABEL}, so until the device plugin starts the autoscaler takes a new "
+            f"one to have no GPU, and starts another. Add {GPU_LABEL}=TYPE to the kubelet's node-labels",
+        )
+
+
+def _check_replicas(survey: Survey, from_files: bool) -> Iterator[Finding]:
+    group, entry = survey.group, topology_entry(survey)
+    if entry and entry.replicas is not None:
+        yield warning(Code.REPLICAS_PINNED, f"topology entry {entry.name} sets replicas, {_FIGHT}")
+    # Only the API server gives a uid, so a file that has one is a dump and not meant for Git.
+    elif from_files and group.written_replicas is not None and not group.uid:
+        yield warning(Code.REPLICAS_PINNED, f"the file sets spec.replicas, {_FIGHT}")

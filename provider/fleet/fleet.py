@@ -1,0 +1,38 @@
+"""The picture of all node groups at one moment."""
+
+from msgspec import Struct, structs
+
+from provider.capi.machines import provider_key
+from provider.fleet.group import NodeGroup, name_key
+from provider.fleet.instances import parse_placeholder
+from provider.fleet.survey import LeftOut
+from provider.model.errors import NotFoundError
+
+
+class Fleet(Struct, frozen=True):
+    groups: dict[str, NodeGroup] = {}
+    left_out: dict[str, LeftOut] = {}
+    node_keys: dict[str, str] = {}
+    """Group ids by provider key and by Node name."""
+
+    def group(self, group_id: str) -> NodeGroup:
+        if group := self.groups.get(group_id):
+            return group
+        if left_out := self.left_out.get(group_id):
+            raise NotFoundError(f"{group_id} is not a node group: {left_out.reason}")
+        raise NotFoundError(f"there is no node group {group_id[:300]!r}; ids are <Kind>/<namespace>/<name>")
+
+    def group_id_for_node(self, provider_id: str, name: str) -> str | None:
+        """Names are reused, so one counts only for a node with no provider id."""
+        if not provider_id:
+            return self.node_keys.get(name_key(name))
+        if group_id := self.node_keys.get(provider_key(provider_id)):
+            return group_id
+        placeholder = parse_placeholder(provider_id)
+        return placeholder.group if placeholder else None
+
+    def showing_write(self, newer: NodeGroup) -> "Fleet":
+        """With one group's size and instances brought up to date, while all bounds hold still."""
+        old = self.groups[newer.id]
+        group = structs.replace(newer, min_size=old.min_size, max_size=old.max_size)
+        return Fleet(self.groups | {group.id: group}, self.left_out, self.node_keys | group.node_keys)

@@ -1,0 +1,140 @@
+"""The second pass over a group, which adds what its neighbours tell and gives the NodeGroup."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from provider.capi.annotations import ADDRESSES_PER_NODE, Bounds
+from provider.capi.machines import provider_key
+from provider.capi.scalables import POOL
+from provider.fleet.checks import check_group
+from provider.fleet.instances import Instance, list_instances
+from provider.fleet.rules import Hold
+from provider.fleet.settings import Settings
+from provider.fleet.survey import Survey
+from provider.model.findings import Code, Finding, Severity, warning
+from provider.model.machine import Sourced
+from provider.predict.prices import node_price
+from provider.predict.template import Evidence, Template, Witness, predict
+
+UNBOUNDED = 2**31 - 1
+# On files these only say that a controller or another file has yet to supply something.
+_EXPECTED_ON_FILES = (Code.MISSING_CLUSTER, Code.SUBNET_NOT_FOUND)
+
+
+class Neighbours(NamedTuple):
+    witness: Witness | None
+    """The best Node for this group's templates: its own or a sibling's, live or remembered."""
+    promised_addresses: int
+    """What machines that are not launched yet, of all groups, will take from this group's subnet."""
+
+
+class NodeGroup(Struct, frozen=True):
+    id: str
+    survey: Survey
+    min_size: int
+    max_size: int
+    """The bounds as reported to the autoscaler."""
+    limits: Bounds
+    """What the cloud allows, whatever the annotations say."""
+    capped: bool
+    instances: tuple[Instance, ...]
+    node_keys: dict[str, str]
+    """The group's id under the provider key and the Node name of each member."""
+    template: Template
+    price: Sourced[float]
+    findings: tuple[Finding, ...]
+
+    @property
+    def target(self) -> int:
+        return self.survey.target
+
+    @property
+    def states(self) -> list[str]:
+        failing = any(member.failure for member in self.survey.members)
+        named = (self.survey.hold, self.capped and "capped", failing and "failing")
+        return [str(state) for state in named if state]
+
+
+def name_key(node_name: str) -> str:
+    return f"Node/{node_name}"
+
+
+def assemble(survey: Survey, neighbours: Neighbours, settings: Settings) -> NodeGroup:
+    group, target, witnesses = survey.group, survey.target, survey.witnesses
+    own = witnesses.live or witnesses.remembered
+    if own and survey.blueprint.revision and own.observation.placement != survey.blueprint.revision.placement:
+        own = None
+    evidence = Evidence(neighbours.witness, own, survey.domain_labels)
+    template = predict(group, survey.overrides, survey.blueprint, evidence, settings.default_arch)
+
+    findings = [*survey.findings, *template.findings]
+    pool = _pool_limits(survey, findings)
+    high = max(0, min(survey.bounds.max, pool.max))
+    low = min(max(survey.bounds.min, pool.min), high)
+    cap = _cap(survey, neighbours, Bounds(low, high), findings)
+    findings += check_group(survey, template, from_files=settings.from_files)
+    if settings.from_files:
+        findings = [Finding(f.code, Severity.INFO, f.message) if f.code in _EXPECTED_ON_FILES else f for f in findings]
+
+    room = 0 if survey.hold else max(0, target - low)
+    min_size, max_size = low, high if cap is None else cap
+    if survey.hold is Hold.PAUSED:
+        min_size = max_size = target
+    elif survey.hold:
+        min_size, max_size = max(low, target), max(max_size, target)
+    group_id = str(group.id)
+    keys = [provider_key(member.provider_id) for member in survey.members if member.provider_id]
+    keys += [name_key(member.node.name) for member in survey.members if member.node]
+    return NodeGroup(
+        id=group_id,
+        survey=survey,
+        min_size=min_size,
+        max_size=max_size,
+        limits=Bounds(pool.min, pool.max if cap is None else cap),
+        capped=cap is not None,
+        instances=list_instances(group.id, survey.members, target, room, can_decrease=group.id.kind != POOL),
+        node_keys=dict.fromkeys(keys, group_id),
+        template=template,
+        price=node_price(survey.overrides.hourly_price, survey.blueprint.launch.hardware, template.capacity),
+        findings=tuple(dict.fromkeys(findings)),
+    )
+
+
+def promised_addresses(survey: Survey) -> int:
+    launched = sum(bool(member.provider_id) and not member.leaving for member in survey.members)
+    return max(0, survey.target - launched) * survey.overrides.addresses_per_node
+
+
+def _pool_limits(survey: Survey, findings: list[Finding]) -> Bounds:
+    low, high, bounds = survey.blueprint.launch.min_size, survey.blueprint.launch.max_size, survey.bounds
+    if low and low.value > bounds.min:
+        message = f"{low.source} is {low.value}, which raises min from {bounds.min}; make the two agree"
+        findings.append(warning(Code.POOL_BOUNDS, message))
+    if high and high.value < bounds.max:
+        message = f"{high.source} is {high.value}, which lowers max from {bounds.max}; make the two agree"
+        findings.append(warning(Code.POOL_BOUNDS, message))
+    return Bounds(low.value if low else 0, high.value if high else UNBOUNDED)
+
+
+def _cap(survey: Survey, neighbours: Neighbours, bounds: Bounds, findings: list[Finding]) -> int | None:
+    """A lower max, where the zone is known not to deliver more. It turns the autoscaler to other groups."""
+    placement, floor = survey.blueprint.launch.placement, max(survey.target, bounds.min)
+    if placement.cannot_launch and floor < bounds.max:
+        message = f"max is lowered from {bounds.max} to {floor}, since no machine can launch; see the other findings"
+        findings.append(warning(Code.MAX_CAPPED, message))
+        return floor
+    if placement.free_addresses is None or placement.subnet is None:
+        return None
+    each, promised = survey.overrides.addresses_per_node, neighbours.promised_addresses
+    fit = max(0, placement.free_addresses - promised) // each
+    cap = max(survey.target + fit, floor)
+    if cap >= bounds.max:
+        return None
+    message = (
+        f"{placement.subnet.value} has {placement.free_addresses} free addresses, {promised} of them promised to "
+        f"pending machines. At {each} per node ({ADDRESSES_PER_NODE}) {fit} more nodes fit, so max is lowered "
+        f"from {bounds.max} to {cap}; free addresses or use a larger subnet"
+    )
+    findings.append(warning(Code.SUBNET_TOO_SMALL, message))
+    return cap

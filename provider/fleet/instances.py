@@ -1,0 +1,75 @@
+"""A group's members as the autoscaler must see them, and the ids of those that have no Node."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from provider.capi.scalables import GroupId
+from provider.fleet.members import Member
+from provider.model.machine import LaunchFailure
+
+_SCHEME = "capi-provider://"
+_PLACEHOLDER = re.compile(rf"{_SCHEME}([^/]+/[^/]+/[^/]+)/(?:([^/]+)|unfilled/\d{{1,10}}-of-(\d{{1,10}}))")
+MAX_UNFILLED = 5000
+
+
+class State(Enum):
+    RUNNING = auto()
+    CREATING = auto()
+    DELETING = auto()
+
+
+class Instance(NamedTuple):
+    id: str
+    state: State
+    failure: LaunchFailure | None = None
+
+
+class Placeholder(NamedTuple):
+    group: str
+    machine: str | None
+    target: int | None
+    """Of a replica with no Machine: the group's target size when it was listed. Once that has changed the id
+    deletes nothing, which makes a repeated call harmless."""
+
+
+def parse_placeholder(instance_id: str) -> Placeholder | None:
+    match = _PLACEHOLDER.fullmatch(instance_id)
+    return Placeholder(match[1], match[2], int(match[3]) if match[3] else None) if match else None
+
+
+def list_instances(
+    group: GroupId, members: Sequence[Member], target: int, room: int, *, can_decrease: bool
+) -> tuple[Instance, ...]:
+    """`room` is how many machines DeleteNodes would accept.
+
+    The autoscaler deletes a failed instance at once, and "fixes" a size that its instances do not add up to.
+    A refusal of either ends its loop for every group, so neither may be provoked where it would be refused.
+    """
+    instances = []
+    errors_left = room
+    for member in members:
+        instance_id = member.provider_id
+        if member.machine and not (member.has_node and instance_id):
+            instance_id = f"{_SCHEME}{group}/{member.machine.name}"
+        if member.leaving:
+            instances.append(Instance(instance_id, State.DELETING))
+        elif member.has_node:
+            instances.append(Instance(instance_id, State.RUNNING))
+        else:
+            failure = member.failure if errors_left > 0 else None
+            errors_left -= failure is not None
+            instances.append(Instance(instance_id, State.CREATING, failure))
+
+    counted = [member for member in members if not member.reserved]
+    without_node = target - sum(member.node is not None for member in counted)
+    # DecreaseTargetSize cannot take back the replica of such a Machine.
+    stuck = any(m.machine and m.leaving and not m.node and not m.machine.acknowledged for m in counted)
+    if without_node > room or stuck or not can_decrease:
+        unfilled = target - sum(member.node is not None or not member.leaving for member in counted)
+        instances += (
+            Instance(f"{_SCHEME}{group}/unfilled/{slot + 1}-of-{target}", State.CREATING)
+            for slot in range(min(unfilled, MAX_UNFILLED))
+        )
+    return tuple(instances)

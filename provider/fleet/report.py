@@ -1,0 +1,82 @@
+"""Every finding of a fleet: each group's own, and those that only the whole shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from provider.capi.annotations import bounds_keys
+from provider.capi.clusters import Cluster
+from provider.fleet.checks import check_topology_entry, topology_entry
+from provider.fleet.fleet import Fleet
+from provider.fleet.group import NodeGroup
+from provider.fleet.settings import Settings
+from provider.kube.objects import Broken
+from provider.model.findings import Code, Finding, error, info, warning
+from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, REGION, ZONE
+
+WHOLE_FLEET = ""
+_BALANCER_IGNORES = {HOSTNAME, ZONE, REGION, DEPRECATED_TWIN[ZONE], DEPRECATED_TWIN[REGION]}
+
+
+class Reported(NamedTuple):
+    group: str
+    finding: Finding
+
+
+def report(fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings) -> list[Reported]:
+    found = [Reported(group.id, finding) for group in fleet.groups.values() for finding in group.findings]
+    found += (Reported(key, left.finding) for key, left in fleet.left_out.items() if left.finding)
+    if settings.from_files:
+        found += _check_topologies(fleet, topologies, settings)
+    found.sort(key=lambda reported: reported.group)
+    if not (found or fleet.groups):
+        low, high = bounds_keys(settings.kinds.group)
+        message = f"no node group found; annotate a MachineDeployment with {low} and {high}"
+        if topologies and settings.from_files:
+            message += ". Bounds that a ClusterClass sets show only on a live cluster"
+        found.append(Reported(WHOLE_FLEET, warning(Code.NO_GROUPS, message)))
+    clusters = sorted({f"{g.survey.group.id.namespace}/{g.survey.group.cluster_name}" for g in fleet.groups.values()})
+    if len(clusters) > 1:
+        message = (
+            f"the groups belong to several Clusters ({', '.join(clusters)}), but one server serves one workload "
+            "cluster; give each its own, with --node-group-auto-discovery=clusterapi:clusterName=NAME"
+        )
+        found.append(Reported(WHOLE_FLEET, warning(Code.SEVERAL_CLUSTERS, message)))
+    if keys := balancing_labels(list(fleet.groups.values())):
+        flags = "".join(f"\n  --balancing-ignore-label={key}" for key in keys)
+        message = f"for --balance-similar-node-groups to see the zones as alike, give the autoscaler:{flags}"
+        found.append(Reported(WHOLE_FLEET, info(Code.BALANCING_LABELS, message)))
+    return found
+
+
+def balancing_labels(groups: list[NodeGroup]) -> list[str]:
+    """The labels that would keep groups apart which differ only in their zone."""
+    if len({(group.template.label(ZONE), group.survey.group.template.failure_domains) for group in groups}) < 2:
+        return []
+    keys: set[str] = set()
+    alike: dict[str, list[NodeGroup]] = defaultdict(list)
+    for group in groups:
+        blueprint = group.survey.blueprint
+        keys.update(blueprint.launch.placement.zone_keys, blueprint.launch.placement.varying_keys)
+        if blueprint.revision:
+            alike[blueprint.revision.fingerprint].append(group)
+    for first, *others in alike.values():
+        for other in others:
+            if other.template.label(ZONE) != first.template.label(ZONE):
+                both = first.template.labels.keys() | other.template.labels.keys()
+                keys.update(key for key in both if first.template.label(key) != other.template.label(key))
+    return sorted(keys - _BALANCER_IGNORES)
+
+
+def _check_topologies(fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings) -> Iterator[Reported]:
+    """Entries whose group is at hand have been checked as that group."""
+    made = {id(topology_entry(group.survey)) for group in fleet.groups.values()}
+    for cluster in topologies:
+        if isinstance(cluster, Broken):
+            yield Reported(
+                f"Cluster/{cluster.metadata.namespace}/{cluster.metadata.name}", error(Code.BAD_OBJECT, cluster.problem)
+            )
+        elif settings.covers(cluster.namespace, cluster.name):
+            for entry in (entry for entries in cluster.topology.values() for entry in entries if id(entry) not in made):
+                for finding in check_topology_entry(entry, settings.kinds.group):
+                    yield Reported(f"Cluster/{cluster.namespace}/{cluster.name}", finding)

@@ -1,0 +1,86 @@
+"""What selects the groups and changes how they are presented: flags and the in-tree environment variables."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from provider.capi.kinds import DEFAULT_GROUP, Kinds
+from provider.capi.scalables import GroupId
+from provider.kube.store import ALL_NAMESPACES
+from provider.model.errors import InputError
+from provider.model.machine import Sourced
+
+_ARCH_VARIABLE = "CAPI_SCALE_ZERO_DEFAULT_ARCH"
+_ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
+_DEFAULT_ARCH = Sourced("amd64", "the default")
+
+
+class Selector(NamedTuple):
+    """One --node-group-auto-discovery flag. All of its parts must match."""
+
+    namespace: str = ""
+    cluster_name: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def parse(cls, spec: str) -> "Selector":
+        if not re.fullmatch(r"clusterapi:([^:,=]+=[^:,=]*)?(,([^:,=]+=[^:,=]*)?)*", spec):
+            raise InputError(
+                f"--node-group-auto-discovery {spec!r} is not clusterapi:key=value,key=value, "
+                "where a key is namespace, clusterName or a label"
+            )
+        items = (item.partition("=") for item in spec.partition(":")[2].split(",") if item)
+        pairs = {key.strip(): value.strip() for key, _, value in items}
+        return cls(pairs.pop("namespace", ""), pairs.pop("clusterName", ""), tuple(pairs.items()))
+
+    def covers(self, namespace: str, cluster_name: str | None) -> bool:
+        """None stands for a cluster name that could not be read."""
+        in_cluster = cluster_name is None or self.cluster_name in ("", cluster_name)
+        return in_cluster and self.namespace in ("", namespace)
+
+
+@dataclass(frozen=True)
+class Settings:
+    selectors: Sequence[Selector] = (Selector(),)
+    kinds: Kinds = field(default_factory=Kinds)
+    api_versions: Mapping[str, str] = field(default_factory=dict)
+    default_arch: Sourced[str] = _DEFAULT_ARCH
+    dry_run: bool = False
+    from_files: bool = False
+
+    @classmethod
+    def from_environment(
+        cls,
+        environment: Mapping[str, str],
+        selectors: Sequence[Selector],
+        *,
+        dry_run: bool = False,
+        from_files: bool = False,
+    ) -> "Settings":
+        group = environment.get("CAPI_GROUP") or DEFAULT_GROUP
+        version = environment.get("CAPI_VERSION")
+        arch = environment.get(_ARCH_VARIABLE, "")
+        return cls(
+            selectors=selectors or (Selector(),),
+            kinds=Kinds(group),
+            api_versions={group: version} if version else {},
+            default_arch=Sourced(arch, _ARCH_VARIABLE) if arch in _ARCHITECTURES else _DEFAULT_ARCH,
+            dry_run=dry_run,
+            from_files=from_files,
+        )
+
+    @property
+    def namespaces(self) -> list[str]:
+        named = {selector.namespace for selector in self.selectors}
+        return [ALL_NAMESPACES] if "" in named else sorted(named)
+
+    def covers(self, namespace: str, cluster_name: str) -> bool:
+        return any(selector.covers(namespace, cluster_name) for selector in self.selectors)
+
+    def selects(self, group: GroupId, cluster_name: str | None, labels: Mapping[str, str]) -> bool:
+        return any(
+            selector.covers(group.namespace, cluster_name)
+            and all(labels.get(key) == value for key, value in selector.labels)
+            for selector in self.selectors
+        )

@@ -1,0 +1,144 @@
+"""Decides what `split` prints for a group, and what the user must do with it."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from provider.capi.annotations import CAPACITY, bounds_keys, read_bounds
+from provider.capi.clusters import Cluster
+from provider.capi.kinds import Kinds
+from provider.capi.resources import resource_kind
+from provider.capi.scalables import DEPLOYMENT, GroupId
+from provider.fleet import zonal_copies
+from provider.fleet.checks import topology_entry
+from provider.fleet.fleet import Fleet
+from provider.fleet.group import NodeGroup
+from provider.kube.manifests import Manifest
+from provider.kube.objects import Broken, Kind
+from provider.model.errors import InputError, ProviderError
+from provider.model.findings import Code
+from provider.model.quantity import CPU, MEMORY, format_amount
+
+ReadManifest = Callable[[Kind[Any], str, str], Manifest]
+_OWNED = "topology.cluster.x-k8s.io/owned"
+
+
+class Split(NamedTuple):
+    documents: list[Any]
+    advice: list[str]
+
+
+def split_group(fleet: Fleet, group: NodeGroup, wanted: Sequence[str], kinds: Kinds, read: ReadManifest) -> Split:
+    survey, original = group.survey, group.survey.group
+    kind, namespace, name = original.id
+    if kind != DEPLOYMENT:
+        raise InputError(f"{group.id} is a {kind}, and only a {DEPLOYMENT} can be split")
+    for finding in group.findings:
+        if finding.code in (Code.MISSING_TEMPLATE, Code.BAD_OBJECT):
+            raise ProviderError(f"{group.id} cannot be split: {finding.message}")
+    placement = survey.blueprint.launch.placement
+    zones = _zones(wanted, placement.failure_domains, name)
+    for zone in () if placement.failure_domains else zones:
+        if not re.fullmatch(placement.domain_pattern, zone):
+            raise InputError(f"{zone!r} is no zone of the region of {name}; write it as failureDomain takes it")
+    size = _learned_size(group)
+    advice = [f"Only a Node has told the size of {name}, so the new groups get it as annotations."] if size else []
+    if survey.cluster and (entry := topology_entry(survey)):
+        result = _entries(
+            survey.cluster, entry.name, zonal_copies.plan(entry.name, zones, survey.bounds), kinds, read, size
+        )
+        result.advice.extend(advice)
+        if placement.pinned_by:
+            result.advice.append(f"First remove {placement.pinned_by[0]} from the class's machine template.")
+        return result
+    if _OWNED in original.labels:
+        raise ProviderError(f"{group.id} belongs to a ClusterClass, but its Cluster's topology entry is not at hand")
+
+    parts = zonal_copies.plan(name, zones, survey.bounds)
+    for part in parts:
+        if (taken := str(GroupId(kind, namespace, part.name))) in fleet.groups | fleet.left_out:
+            raise ProviderError(f"{taken} exists already, and applying the output would overwrite it")
+    documents, template_name = [], None
+    if placement.pinned_by and (reference := original.template.infrastructure):
+        template = read(resource_kind(reference), namespace, reference.name)
+        documents.append(zonal_copies.unpinned_template(template, placement.pinned_by))
+        template_name = documents[0]["metadata"]["name"]
+        advice.append(
+            f"{reference} is tied to one place by {placement.pinned_by[0]}, so a copy without it is included."
+        )
+    manifest = read(kinds.scalables[kind], namespace, name)
+    documents += (zonal_copies.deployment_for(manifest, part, template_name, size) for part in parts)
+    return Split(documents, advice + _how_to_retire(original.id, kinds))
+
+
+def split_entry(
+    topologies: Sequence[Cluster | Broken], name: str, wanted: Sequence[str], kinds: Kinds, read: ReadManifest
+) -> Split | None:
+    """For a worker that exists only as an entry in a Cluster's file. None if no entry has that name."""
+    found = [
+        (cluster, entry)
+        for cluster in topologies
+        if isinstance(cluster, Cluster)
+        for entry in cluster.topology[DEPLOYMENT]
+        if name in (entry.name, f"{cluster.name}-{entry.name}")
+    ]
+    if len(found) > 1:
+        raise InputError(f"several Clusters have a topology entry {name!r}; write CLUSTER-{name}, or use -n")
+    if not found:
+        return None
+    cluster, entry = found[0]
+    try:
+        bounds = read_bounds(entry.metadata.annotations, kinds.group)
+    except ValueError as failure:
+        raise ProviderError(f"topology entry {entry.name}: {failure}") from None
+    if bounds is None:
+        raise ProviderError(f"topology entry {entry.name} has no max-size annotation to share out")
+    parts = zonal_copies.plan(entry.name, _zones(wanted, cluster.failure_domains, name), bounds)
+    return _entries(cluster, entry.name, parts, kinds, read, {})
+
+
+def _learned_size(group: NodeGroup) -> dict[str, str]:
+    """The new groups borrow it only while the original is a group. After that they could not wake."""
+    told = group.survey.blueprint.launch.hardware.advertised | group.survey.overrides.resources
+    allocatable = group.template.allocatable
+    return {
+        CAPACITY + resource: format_amount(resource, allocatable[resource])
+        for resource in (CPU, MEMORY)
+        if resource in allocatable and resource not in told
+    }
+
+
+def _zones(wanted: Sequence[str], known: Sequence[str], name: str) -> Sequence[str]:
+    if not (wanted or known):
+        raise InputError(f"the zones that {name} could use are not known yet; name them with --zones a,b")
+    if unusable := [zone for zone in wanted if known and zone not in known]:
+        raise InputError(f"{name} cannot use {', '.join(unusable)}; its cluster offers {', '.join(known)}")
+    return wanted or known
+
+
+def _entries(
+    cluster: Cluster, name: str, parts: list[zonal_copies.Part], kinds: Kinds, read: ReadManifest, size: dict[str, str]
+) -> Split:
+    workers = read(kinds.clusters, cluster.namespace, cluster.name)["spec"]["topology"]["workers"]
+    original = next(entry for entry in workers["machineDeployments"] if entry.get("name") == name)
+    entries = [zonal_copies.entry_for(original, part, kinds.group, size) for part in parts]
+    advice = [
+        f"{name} comes from a ClusterClass. Add these entries to spec.topology.workers.machineDeployments of "
+        f"Cluster/{cluster.name}.",
+        f"To retire {name}, replace its entry's min and max annotations with replicas, lower that step by step "
+        "to 0, and then remove the entry.",
+    ]
+    return Split([entries], advice)
+
+
+def _how_to_retire(group: GroupId, kinds: Kinds) -> list[str]:
+    target = f"machinedeployment {shlex.quote(group.name)} -n {shlex.quote(group.namespace)}"
+    low, high = bounds_keys(kinds.group)
+    return [
+        f"Apply the output, and point any MachineHealthCheck at the new groups. Then retire {group.name}: take it "
+        "from the autoscaler, scale it to 0 in steps so that its pods wake the new groups, and delete it."
+        f"\n  kubectl annotate {target} \\\n    {low}- \\\n    {high}-"
+        f"\n  kubectl scale {target} --replicas=FEWER"
+        f"\n  kubectl delete {target}"
+    ]

@@ -1,0 +1,162 @@
+"""The first pass over a group: all that can be told without looking at other groups."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from provider.capi.annotations import (
+    MANAGED_BY,
+    POOL_SCALE_DOWN,
+    Bounds,
+    Overrides,
+    bounds_keys,
+    read_bounds,
+    read_overrides,
+)
+from provider.capi.clusters import Cluster
+from provider.capi.scalables import POOL, REMOVING, GroupId, Scalable
+from provider.capi.state import NewerFormatError, Removals, read_removals
+from provider.fleet import rules
+from provider.fleet.members import Member, Membership, read_membership
+from provider.fleet.rules import Hold
+from provider.fleet.settings import Settings
+from provider.fleet.witnesses import Witnesses, read_domain_labels, read_witnesses
+from provider.kube.objects import Broken
+from provider.kube.store import View
+from provider.model.findings import Code, Finding, error, info, warning
+from provider.model.machine import Labels
+from provider.predict.blueprint import Blueprint, read_blueprint
+
+
+class LeftOut(NamedTuple):
+    reason: str
+    finding: Finding | None = None
+    """Absent where being left out is plainly what the user wants."""
+
+
+class Survey(Struct):
+    group: Scalable
+    cluster: Cluster | None
+    bounds: Bounds
+    overrides: Overrides
+    blueprint: Blueprint
+    members: list[Member]
+    set_names: frozenset[str]
+    target: int
+    hold: Hold | None
+    shrinks_by_mark: bool
+    """A pool that takes out the Machine that we mark."""
+    witnesses: Witnesses
+    domain_labels: Labels
+    waiting: bool
+    """A first list or cloud look-up is under way."""
+    findings: list[Finding]
+
+
+def survey(view: View, settings: Settings, group_id: GroupId) -> Survey | LeftOut | None:
+    """None for an object that the discovery flags do not select."""
+    group = view.get(settings.kinds.scalables[group_id.kind], group_id.namespace, group_id.name)
+    if isinstance(group, Broken):
+        return _left_out_broken(settings, group_id, group)
+    if group is None or not settings.selects(group_id, group.cluster_name, group.labels):
+        return None
+    try:
+        bounds = read_bounds(group.annotations, group.api_group)
+    except ValueError as failure:
+        return _left_out(error(Code.BAD_ANNOTATION, f"{failure}. The group is left out until it is fixed"))
+    if bounds is None:
+        return LeftOut("not autoscaled: its max-size annotation is missing or 0")
+    if group.terminating:
+        return LeftOut("it is being deleted")
+    if rules.is_managed_elsewhere(group):
+        message = f"annotation {MANAGED_BY} leaves its size to another autoscaler; remove it to scale it here"
+        return _left_out(warning(Code.EXTERNALLY_MANAGED, message))
+    return _survey(view, settings, group, bounds)
+
+
+def _survey(view: View, settings: Settings, group: Scalable, bounds: Bounds) -> Survey:
+    findings: list[Finding] = []
+    found = view.get(settings.kinds.clusters, group.id.namespace, group.cluster_name)
+    cluster = found if isinstance(found, Cluster) else None
+    if found is None:
+        message = f"Cluster/{group.cluster_name} is not there, so the region is unknown; create it, or pass its file"
+        findings.append(warning(Code.MISSING_CLUSTER, message))
+    removals, readable = _read_removals(group, findings)
+    overrides = read_overrides(group.annotations, group.api_group)
+    blueprint = read_blueprint(view, group, cluster)
+    membership = read_membership(view, settings.kinds, group, removals, findings)
+    for broken in (found, *membership.broken):
+        if isinstance(broken, Broken):
+            readable = False
+            findings.append(error(Code.BAD_OBJECT, f"{broken.problem}. The group does not shrink until it is fixed"))
+    witnesses = read_witnesses(view, group, membership, blueprint, overrides, findings)
+
+    has_machines = any(member.machine for member in membership.members)
+    by_mark = group.id.kind == POOL and blueprint.cloud.honours_delete_mark and has_machines
+    hold: Hold | None
+    if rules.is_paused(group, cluster):
+        hold = Hold.PAUSED
+    elif not readable:
+        hold = Hold.UNREADABLE
+    elif group.id.kind == POOL:
+        hold = _pool_hold(membership, overrides, findings, by_mark=by_mark)
+    else:
+        hold = Hold.ROLLING_OUT if rules.is_rolling_out(membership.sets) else None
+    return Survey(
+        group=group,
+        cluster=cluster,
+        bounds=bounds,
+        overrides=overrides,
+        blueprint=blueprint,
+        members=membership.members,
+        set_names=frozenset(owner.id.name for owner in membership.sets),
+        target=rules.target_size(rules.replicas(group), removals),
+        hold=hold or (Hold.DRY_RUN if settings.dry_run else None),
+        shrinks_by_mark=by_mark,
+        witnesses=witnesses,
+        domain_labels=read_domain_labels(view, settings.kinds, group, blueprint),
+        waiting=view.waiting,
+        findings=[*overrides.findings, *blueprint.findings, *findings],
+    )
+
+
+def _read_removals(group: Scalable, findings: list[Finding]) -> tuple[Removals, bool]:
+    try:
+        return read_removals(group.annotations), True
+    except NewerFormatError as failure:
+        message = f"annotation {REMOVING}: {failure}. The group keeps its size until that release has finished"
+        findings.append(error(Code.BAD_ANNOTATION, message))
+        return {}, False
+    except ValueError as failure:
+        findings.append(error(Code.BAD_ANNOTATION, f"annotation {REMOVING} is ignored: {failure}. Remove it"))
+        return {}, True
+
+
+def _pool_hold(membership: Membership, overrides: Overrides, findings: list[Finding], *, by_mark: bool) -> Hold | None:
+    if overrides.any_node:
+        return None
+    if not by_mark:
+        message = (
+            "the cloud, not the autoscaler, would pick the machine that goes, so this pool only grows. "
+            f"To accept that, set {POOL_SCALE_DOWN}: any-node"
+        )
+        findings.append(info(Code.CANNOT_SHRINK, message))
+        return Hold.CLOUD_PICKS
+    marked = [m.machine.name for m in membership.members if m.machine and rules.has_strangers_mark(m.machine)]
+    if marked:
+        message = f"Machine/{marked[0]} is marked delete-machine and would go in place of a named one; unmark it"
+        findings.append(warning(Code.CANNOT_SHRINK, message))
+    return Hold.STRANGERS_MARK if marked else None
+
+
+def _left_out_broken(settings: Settings, group_id: GroupId, group: Broken) -> LeftOut | None:
+    metadata = group.metadata
+    if not settings.selects(group_id, None, metadata.labels):
+        return None
+    autoscaled = any(key in metadata.annotations for key in bounds_keys(settings.kinds.group))
+    code = Code.BAD_ANNOTATION if ": metadata.annotations[" in group.problem else Code.BAD_OBJECT
+    return _left_out(error(code, group.problem)) if autoscaled else LeftOut(group.problem)
+
+
+def _left_out(finding: Finding) -> LeftOut:
+    return LeftOut(finding.message, finding)

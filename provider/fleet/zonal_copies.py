@@ -1,0 +1,130 @@
+"""The per-zone copies of a MachineDeployment, its machine template or a topology entry, as whole manifests."""
+
+import copy
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from provider.capi.annotations import CAPACITY, Bounds, bounds_keys
+from provider.capi.resources import digest
+from provider.capi.scalables import REMOVING
+from provider.capi.state import OBSERVED_NODE
+from provider.kube.manifests import Manifest
+from provider.model.errors import InputError
+from provider.model.labels import DEPRECATED_TWIN, ZONE, comma_separated
+from provider.predict.label_rules import names_a_place
+
+_NAME_LENGTH = 63  # a deployment's name is also a label's value
+_SET_BY_OTHERS = (
+    REMOVING,
+    OBSERVED_NODE,
+    "machinedeployment.clusters.x-k8s.io/",
+    "cluster.x-k8s.io/conversion-data",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "argocd.argoproj.io/tracking-id",
+    "meta.helm.sh/",
+)
+
+
+class Part(NamedTuple):
+    name: str
+    zone: str
+    bounds: Bounds
+
+
+def plan(name: str, zones: Sequence[str], bounds: Bounds) -> list[Part]:
+    """Shares out min and max so that their sums hold. The first zones take the remainders."""
+    if bounds.max < len(zones):
+        raise InputError(
+            f"a max of {bounds.max} cannot be shared among {len(zones)} zones; raise it, or name fewer with --zones"
+        )
+    parts = [
+        Part(derived_name(name, zone), zone, Bounds(*((total - n - 1) // len(zones) + 1 for total in bounds)))
+        for n, zone in enumerate(zones)
+    ]
+    if len({part.name for part in parts}) < len(parts):
+        raise InputError(f"the zones {', '.join(zones)} would give two groups one name; name each zone once")
+    return parts
+
+
+def derived_name(name: str, suffix: str) -> str:
+    whole = re.sub(r"[^a-z0-9.-]+", "-", f"{name}-{suffix}".lower()).strip(".-")
+    if len(whole) <= _NAME_LENGTH:
+        return whole
+    tail = whole[-20:].lstrip(".-")
+    return f"{whole[: _NAME_LENGTH - len(tail) - 8].rstrip('.-')}-{digest(whole)[:6]}-{tail}"
+
+
+def deployment_for(original: Manifest, part: Part, machine_template: str | None, extra: dict[str, str]) -> Manifest:
+    """`machine_template` names the copy to use, where the original's would pin the zone. `extra` is annotated."""
+    group = original["apiVersion"].partition("/")[0]
+    own = {f"{group}/deployment-name": part.name}
+    result = _copy(original, part.name)
+    metadata, spec = result["metadata"], result["spec"]
+    metadata["annotations"] = _annotations(metadata.get("annotations", {}) | extra, group, part)
+    if own.keys() & metadata.get("labels", {}).keys():
+        metadata["labels"] |= own
+    spec.pop("replicas", None)
+    selected = spec.get("selector", {}).get("matchLabels", {}) | own
+    if "clusterName" in spec:
+        selected[f"{group}/cluster-name"] = spec["clusterName"]
+    spec["selector"] = {"matchLabels": selected}
+    template_metadata = spec["template"].setdefault("metadata", {})
+    template_metadata["labels"] = template_metadata.get("labels", {}) | selected
+    machine = spec["template"]["spec"]
+    machine["failureDomain"] = part.zone
+    if machine_template:
+        machine["infrastructureRef"]["name"] = machine_template
+    for reference in (machine["infrastructureRef"], machine.get("bootstrap", {}).get("configRef", {})):
+        for server_set in ("uid", "resourceVersion"):
+            reference.pop(server_set, None)
+    return result
+
+
+def unpinned_template(original: Manifest, pinned_by: Sequence[str]) -> Manifest:
+    result = _copy(original, derived_name(original["metadata"]["name"], "any-zone"))
+    for field in pinned_by:
+        result["spec"]["template"]["spec"].pop(field, None)
+    return result
+
+
+def entry_for(original: Manifest, part: Part, api_group: str, extra: dict[str, str]) -> Manifest:
+    entry: Manifest = copy.deepcopy(original) | {"name": part.name, "failureDomain": part.zone}
+    entry.pop("replicas", None)
+    metadata = entry.setdefault("metadata", {})
+    metadata["annotations"] = _annotations(metadata.get("annotations", {}) | extra, api_group, part)
+    return entry
+
+
+def _copy(original: Manifest, name: str) -> Manifest:
+    """Only what a user writes."""
+    old = original["metadata"]
+    annotations = {key: text for key, text in old.get("annotations", {}).items() if not key.startswith(_SET_BY_OTHERS)}
+    metadata = {
+        "name": name,
+        "namespace": old.get("namespace"),
+        "labels": old.get("labels"),
+        "annotations": annotations,
+    }
+    return copy.deepcopy(
+        {
+            "apiVersion": original["apiVersion"],
+            "kind": original["kind"],
+            "metadata": {key: value for key, value in metadata.items() if value},
+            "spec": original["spec"],
+        }
+    )
+
+
+def _annotations(original: dict[str, str], api_group: str, part: Part) -> dict[str, str]:
+    """A hand-written label of the old place would be wrong in the new one. A region stays if the zone is in it."""
+    annotations = original | dict(zip(bounds_keys(api_group), map(str, part.bounds), strict=True))
+    items = (item.partition("=") for item in comma_separated(annotations.pop(CAPACITY + "labels", "")))
+    labels = {key: value for key, _, value in items}
+    old_domain = labels.get(ZONE) or labels.get(DEPRECATED_TWIN[ZONE])
+    kept = [
+        f"{key}={value}"
+        for key, value in labels.items()
+        if not (names_a_place(key) or value == old_domain) or (key.endswith("/region") and part.zone.startswith(value))
+    ]
+    return annotations | ({CAPACITY + "labels": ",".join(kept)} if kept else {})
