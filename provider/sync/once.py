@@ -1,0 +1,105 @@
+"""Builds one Fleet for a command, from files or from a cluster, with the server's own builder."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from provider.capi.clusters import WITH_TOPOLOGY, Cluster
+from provider.capi.nodes import NODES
+from provider.capi.scalables import POOL
+from provider.fleet.builder import FleetBuilder
+from provider.fleet.fleet import Fleet
+from provider.fleet.settings import Settings
+from provider.kube.errors import ApiError, NotServedError
+from provider.kube.manifests import Manifest
+from provider.kube.objects import Broken, Kind, Record, without_nulls
+from provider.kube.store import ALL_NAMESPACES, Store, View
+from provider.model.ec2 import PriceQuery, RegionQuery, SpotPriceQuery
+from provider.model.errors import ProviderError
+from provider.model.facts import Fact, Query
+from provider.sync.aws import Aws, CloudError, batches
+
+if TYPE_CHECKING:  # importing it loads the kubernetes package, which files do not need
+    from provider.kube.api import Api
+
+T = TypeVar("T")
+
+
+class Source(Protocol):
+    def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]: ...
+
+    def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
+        """The whole object."""
+
+
+class LiveSource(NamedTuple):
+    management: "Api"
+    workload: "Api"
+
+    def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
+        return (self.management if kind.namespaced else self.workload).list(kind, namespace)[0]
+
+    def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
+        reply = self.management.client.request("GET", self.management.path(kind, namespace, name))
+        return dict(without_nulls(msgspec.json.decode(reply)))
+
+
+class Snapshot(NamedTuple):
+    source: Source
+    settings: Settings
+    fleet: Fleet
+    topologies: list[Cluster | Broken]
+    notes: list[str]
+    """What could not be consulted."""
+
+
+def take_snapshot(source: Source, settings: Settings) -> Snapshot:
+    store, aws = Store(), Aws()
+    notes: list[str] = []
+    _list(source, store, NODES, [ALL_NAMESPACES], required=True)
+    for kind in settings.kinds.all:
+        notes += _list(source, store, kind, settings.namespaces, required=kind.name != POOL)
+    builder = FleetBuilder(store, settings)
+    done: set[object] = set()
+    # Each round can reveal more: a template names a cluster object, which names a region.
+    while True:
+        fleet = builder.build()
+        kinds, queries = builder.wanted()
+        kinds, queries = kinds - done, queries - done
+        for kind in kinds:
+            _list(source, store, kind, settings.namespaces, required=False)
+        notes += _look_up(aws, store, queries)
+        if not (kinds or queries):
+            topologies = list(View(store).find(settings.kinds.clusters, WITH_TOPOLOGY))
+            return Snapshot(source, settings, fleet, topologies, list(dict.fromkeys(notes)))
+        done |= kinds | queries
+
+
+def _list(source: Source, store: Store, kind: Kind[Any], namespaces: list[str], *, required: bool) -> list[str]:
+    problems = []
+    for namespace in namespaces:
+        try:
+            store.replace(kind, namespace, source.records(kind, namespace))
+        except ApiError as failure:
+            problem = f"cannot read {kind.name} objects: {failure}"
+            if required:
+                raise ProviderError(problem) from None
+            store.set_problem(kind, namespace, problem)
+            if not isinstance(failure, NotServedError):
+                problems.append(problem)
+    return problems
+
+
+def _look_up(aws: Aws, store: Store, queries: set[Query[Any]]) -> list[str]:
+    """No command shows a price."""
+    problems = []
+    asked = (q for q in queries if isinstance(q, RegionQuery) and not isinstance(q, PriceQuery | SpotPriceQuery))
+    for batch in batches(asked):
+        try:
+            facts = [Fact(answer) for answer in aws.answer(batch)]
+        except CloudError as failure:
+            problems.append(str(failure))
+            facts = [Fact(problem=str(failure))] * len(batch)
+        for query, fact in zip(batch, facts, strict=True):
+            store.set_fact(query, fact)
+    return problems
