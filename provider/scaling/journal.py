@@ -1,0 +1,78 @@
+"""Tells what was done to a group, and what failed: in the log, as Events and in counts for the metrics."""
+
+import threading
+from collections import Counter
+
+import structlog
+
+from provider.fleet.fleet import Fleet
+from provider.fleet.group import NodeGroup
+from provider.fleet.rules import Hold
+from provider.model.errors import InputError, ProviderError, RefusedError
+from provider.scaling.events import Events
+
+log = structlog.get_logger()
+_REASONS = {"increase": "ScaledUp", "decrease": "TargetSizeDecreased", "delete": "ScaledDown"}
+
+
+class Journal:
+    def __init__(self, events: Events | None) -> None:
+        """A dry run has no Events."""
+        self._events = events
+        self._lock = threading.Lock()
+        self._operations: Counter[tuple[str, str, str]] = Counter()
+        self._failed_launches: Counter[tuple[str, str]] = Counter()
+        self._fleet = Fleet()
+
+    def scaled(self, group: NodeGroup, operation: str, message: str) -> None:
+        self._count(group, operation, "done" if self._events else "dry-run")
+        if self._events:
+            log.info("scaled", group=group.id, operation=operation, reason=f"The autoscaler asked. {message}")
+            self._events.send(group.survey.group, _REASONS[operation], message, warning=False)
+
+    def refused(self, group: NodeGroup, operation: str, failure: ProviderError) -> None:
+        refused = isinstance(failure, InputError | RefusedError)
+        result = "refused" if refused else "failed"
+        self._count(group, operation, result)
+        log.warning(f"scaling {result}", group=group.id, operation=operation, reason=str(failure))
+        self._warn(group, f"Scale{result.title()}", f"{operation}: {failure}")
+
+    def on_change(self, fleet: Fleet | None) -> None:
+        """Reports each failed launch once."""
+        if fleet is None:
+            return
+        before, self._fleet = self._fleet, fleet
+        for group in fleet.groups.values():
+            old = before.groups.get(group.id)
+            if old is group:
+                continue
+            known = {
+                (m.machine.uid, m.failure.code) for m in (old.survey.members if old else ()) if m.machine and m.failure
+            }
+            for member in group.survey.members:
+                if (
+                    member.machine
+                    and member.failure
+                    and (key := (member.machine.uid, member.failure.code)) not in known
+                ):
+                    with self._lock:
+                        self._failed_launches[group.id, member.failure.code] += 1
+                    message = f"Machine {member.machine.name}: {member.failure.code}: {member.failure.message}"
+                    self._warn(group, "LaunchFailed", message, key)
+        if gone := before.groups.keys() - fleet.groups.keys() - fleet.left_out.keys():
+            with self._lock:
+                self._operations = Counter({key: n for key, n in self._operations.items() if key[0] not in gone})
+                self._failed_launches = Counter({k: n for k, n in self._failed_launches.items() if k[0] not in gone})
+
+    def counts(self) -> tuple[dict[tuple[str, str, str], int], dict[tuple[str, str], int]]:
+        """Operations by group, operation and result; failed launches by group and code."""
+        with self._lock:
+            return dict(self._operations), dict(self._failed_launches)
+
+    def _count(self, group: NodeGroup, operation: str, result: str) -> None:
+        with self._lock:
+            self._operations[group.id, operation, result] += 1
+
+    def _warn(self, group: NodeGroup, reason: str, message: str, identity: object = None) -> None:
+        if self._events and group.survey.hold is not Hold.PAUSED:
+            self._events.send(group.survey.group, reason, message, warning=True, identity=identity)

@@ -1,0 +1,88 @@
+"""Saves what real Nodes have taught in the `observed-node` annotation, so that it outlasts them."""
+
+import threading
+
+import structlog
+
+from provider.fleet.fleet import Fleet
+from provider.fleet.group import NodeGroup
+from provider.fleet.rules import Hold
+from provider.kube.api import Api
+from provider.kube.store import View
+from provider.model.backoff import Backoff
+from provider.model.errors import ProviderError
+from provider.scaling.deadline import Deadline
+from provider.scaling.live import ConflictError, Live
+from provider.sync.keeper import Keeper
+
+log = structlog.get_logger()
+_PAUSE_SECONDS = 0.05  # between writes: a first start has one for every group
+
+
+class Memory:
+    def __init__(self, api: Api, keeper: Keeper, stop: threading.Event) -> None:
+        self._api = api
+        self._keeper = keeper
+        self._stop = stop
+        self._wanted = threading.Event()
+        self._reported: dict[str, object] = {}
+        """The last failure, or in a dry run the last patch, by group: neither is logged twice."""
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="memory", daemon=True).start()
+
+    def on_change(self, fleet: Fleet | None) -> None:
+        if fleet and _unsaved(fleet):
+            self._wanted.set()
+
+    def _run(self) -> None:
+        backoff = Backoff(1, 30)
+        while not self._stop.is_set():
+            self._wanted.wait()
+            self._wanted.clear()
+            unsaved = _unsaved(self._keeper.latest())
+            self._reported = {key: value for key, value in self._reported.items() if key in unsaved}
+            failures = [group_id for group_id in unsaved if not self._save(group_id)]
+            if failures:
+                self._wanted.set()
+            else:
+                backoff.reset()
+            self._stop.wait(backoff.pause())
+
+    def _save(self, group_id: str) -> bool:
+        keeper = self._keeper
+        if self._stop.is_set() or keeper.problem():
+            return False
+        with keeper.store.lock:  # so that the patch and the version that it is conditional on belong together
+            group = keeper.latest().groups.get(group_id)
+            if group is None or not (annotations := _to_save(group)) or self._reported.get(group_id) == annotations:
+                return True
+            kind, namespace, name = key = group.survey.group.id
+            record = View(keeper.store).record(keeper.settings.kinds.scalables[kind], namespace, name)
+        try:
+            if record:
+                Live(self._api, keeper, Deadline()).patch_group(key, record, {"metadata": {"annotations": annotations}})
+        except ConflictError:
+            return False
+        except ProviderError as failure:
+            if self._reported.get(group_id) != str(failure):
+                log.error("cannot save the observed node", group=group_id, reason=str(failure))
+            self._reported[group_id] = str(failure)
+            return False
+        finally:
+            self._stop.wait(_PAUSE_SECONDS)
+        if keeper.settings.dry_run:
+            self._reported[group_id] = annotations
+        elif witness := group.survey.witnesses.live:
+            log.info("observed node saved", group=group_id, node=witness.observation.node)
+        else:
+            log.info("observed node forgotten", group=group_id, reason="the templates changed")
+        return True
+
+
+def _to_save(group: NodeGroup) -> dict[str, str | None] | None:
+    return None if group.survey.hold is Hold.PAUSED else group.survey.witnesses.to_save
+
+
+def _unsaved(fleet: Fleet) -> list[str]:
+    return [group.id for group in fleet.groups.values() if _to_save(group)]

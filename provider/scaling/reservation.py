@@ -1,0 +1,159 @@
+"""Step 1 of a removal: turns the nodes that a call names into `removing` entries."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from provider.capi.machines import Machine, provider_key
+from provider.capi.nodes import find_node
+from provider.capi.scalables import POOL, owns
+from provider.capi.state import Removal
+from provider.fleet import rules
+from provider.fleet.group import NodeGroup
+from provider.fleet.instances import parse_placeholder
+from provider.kube.store import View
+from provider.model.errors import InputError, RefusedError
+from provider.scaling import decisions
+from provider.scaling.decisions import Size
+from provider.scaling.live import Live
+from provider.scaling.standing import check_can_shrink, read_standing
+from provider.sync.keeper import Keeper
+
+PATIENCE_SECONDS = 600
+"""How long a removal waits for Cluster API or the cloud before it is given up."""
+
+
+class NamedNode(NamedTuple):
+    provider_id: str
+    name: str
+    machine_name: str = ""
+    """From the Node's annotation. It tells a Machine from its successor on the same host."""
+
+    def __str__(self) -> str:
+        return repr((self.provider_id or self.name)[:300])
+
+
+class Reservation:
+    """One reading of a group, against which any number of calls are decided. The group is read first."""
+
+    def __init__(self, live: Live, keeper: Keeper, known: NodeGroup) -> None:
+        self._live = live
+        self._keeper = keeper
+        self._known = known
+        self.read, self._bounds = read_standing(live, known)
+        self._group = self.read.group
+        self._sets = live.sets(self._group)
+        self._now = int(time.time())
+
+    def add(self, size: Size, nodes: Sequence[NamedNode]) -> Size:
+        """All of a call's nodes, or none. A node that is already leaving or gone adds nothing."""
+        before = size
+        for node in dict.fromkeys(nodes):
+            size = self._add(size, node, before.target)
+        if size != before:
+            check_can_shrink(self._known, self._sets, lambda: self._machines)
+            decisions.check_min(self._group, before.target, before.target - _taken(before, size), self._bounds)
+        return size
+
+    def _add(self, size: Size, node: NamedNode, target: int) -> Size:
+        """`target` is what the call found, after the calls that were decided before it."""
+        placeholder = parse_placeholder(node.provider_id)
+        if placeholder and placeholder.group != self._known.id:
+            raise self._not_a_member(node)
+        if placeholder and not placeholder.machine:
+            return self._drop_unfilled(size) if placeholder.target == target else size
+        if self._group.id.kind == POOL and not (placeholder or self._known.survey.shrinks_by_mark):
+            return self._drop_any_instance(size, node)
+        machine = self._read(placeholder.machine or "", node) if placeholder else self._find(node)
+        if machine is None or machine.terminating or machine.uid in size.removals or self._is_marked(machine):
+            return size
+        if placeholder and self._live.has_node(machine):
+            raise RefusedError(f"Machine {machine.name} has a Node now, so its placeholder id deletes nothing")
+        entry = Removal(machine.name, self._now, only_without_node=placeholder is not None)
+        return Size(size.replicas, size.removals | {machine.uid: entry})
+
+    def _find(self, node: NamedNode) -> Machine | None:
+        """The store only suggests a name. What counts is the live Machine."""
+        named = [m for member in self._known.survey.members if (m := member.machine) and _is_named(m, node)]
+        staying = [machine for machine in named if not machine.terminating]
+        if len(staying) > 1:
+            names = " and ".join(machine.name for machine in staying)
+            raise RefusedError(f"node {node} matches Machines {names}; it is not clear which is meant")
+        if named:
+            machine = self._read((staying or named)[0].name, node)
+            return machine if machine and _is_named(machine, node) else None
+        machine = next((machine for machine in self._machines if _is_named(machine, node)), None)
+        if machine is None:
+            self._check_is_gone(node)
+        return machine
+
+    def _read(self, name: str, node: NamedNode) -> Machine | None:
+        found = self._live.machine(self._group.id.namespace, name)
+        if found and not found.machine.terminating and not any(owns(s, found.machine.owner) for s in self._sets):
+            raise self._not_a_member(node)
+        return found.machine if found else None
+
+    def _check_is_gone(self, node: NamedNode) -> None:
+        """No member has this id. That is success for one of ours that went, and an error for anyone else's."""
+        store, known = self._keeper.store, self._known
+        with store.lock:
+            view = View(store)
+            holders = list(view.find(self._keeper.settings.kinds.machines, provider_key(node.provider_id)))
+            real = find_node(view, node.provider_id, node.name)
+        group_id = self._keeper.latest().group_id_for_node(node.provider_id, node.name)
+        reported = self._keeper.group_for_node(node.provider_id, node.name)
+        was_ours = known.id in (group_id, reported and reported.id) or (
+            real is not None and real.owner_name in known.survey.set_names and not holders
+        )
+        if not was_ours and (group_id or holders or real):
+            raise self._not_a_member(node)
+
+    def _drop_unfilled(self, size: Size) -> Size:
+        unfilled = decisions.unfilled(self._group, size, self._machines, self._live.has_node)
+        return Size(size.replicas - min(1, unfilled), size.removals)
+
+    def _drop_any_instance(self, size: Size, node: NamedNode) -> Size:
+        """The cloud picks the victim, so there is nothing to wait for: lower at once, and note for whom."""
+        members = self._known.survey.members
+        provider_id = node.provider_id or next(
+            (member.provider_id for member in members if member.node and member.node.name == node.name), ""
+        )
+        key = provider_key(provider_id)
+        if key in size.removals:
+            return size
+        if key not in map(provider_key, self._group.provider_ids):
+            self._check_is_gone(node)
+            return size
+        entry = Removal(node.name or provider_id, self._now, subtracted=True)
+        return Size(size.replicas - 1, size.removals | {key: entry})
+
+    def _is_marked(self, machine: Machine) -> bool:
+        """By us, in a pool that may still be acting on it."""
+        mark = machine.delete_mark or ""
+        marked_at = mark.removeprefix(rules.OUR_MARK)
+        if not (self._group.id.kind == POOL and mark.startswith(rules.OUR_MARK) and marked_at.isdecimal()):
+            return False
+        has_surplus = len(self._group.provider_ids) > self.read.size.replicas
+        return has_surplus or self._now - int(marked_at[:18]) < PATIENCE_SECONDS
+
+    @cached_property
+    def _machines(self) -> list[Machine]:
+        return self._live.machines(self._group, self._sets)
+
+    def _not_a_member(self, node: NamedNode) -> InputError:
+        return InputError(f"node {node} does not belong to {self._known.id}")
+
+
+def _taken(before: Size, after: Size) -> int:
+    """By how much the target falls, even where that would take it below zero."""
+    entries = (entry for key, entry in after.removals.items() if key not in before.removals)
+    return before.replicas - after.replicas + sum(not entry.subtracted for entry in entries)
+
+
+def _is_named(machine: Machine, node: NamedNode) -> bool:
+    if node.machine_name not in ("", machine.name):
+        return False
+    if node.provider_id and machine.provider_id:
+        return provider_key(node.provider_id) == provider_key(machine.provider_id)
+    return bool(node.name) and node.name == machine.node_name

@@ -1,0 +1,212 @@
+"""The autoscaler's three writes. Each is decided from a live read, and lands whole or not at all."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from provider.fleet.group import NodeGroup
+from provider.kube.api import Api
+from provider.model.backoff import Backoff
+from provider.model.errors import DeadlineError, InputError, ProviderError, RefusedError, UnavailableError
+from provider.scaling import decisions
+from provider.scaling.deadline import Deadline
+from provider.scaling.decisions import Size
+from provider.scaling.journal import Journal
+from provider.scaling.live import ConflictError, Live, LiveGroup, UnknownOutcomeError
+from provider.scaling.reservation import NamedNode, Reservation
+from provider.scaling.standing import check_can_shrink, read_standing
+from provider.sync.keeper import Keeper
+
+_UNANSWERED_WRITES = 3
+"""After so many, a delete reports the cause, such as a webhook that is down, while its caller still listens."""
+
+
+@dataclass
+class _Deletion:
+    nodes: Sequence[NamedNode]
+    deadline: Deadline
+    decided: bool = False
+    error: Exception | None = None
+
+
+@dataclass
+class _Lane:
+    """This server's calls for one group take turns, since they would only give each other conflicts."""
+
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    deletions: deque[_Deletion] = field(default_factory=deque)
+
+    def take_deletions(self) -> list[_Deletion]:
+        return [self.deletions.popleft() for _ in range(len(self.deletions))]
+
+
+class Scaler:
+    def __init__(self, api: Api, keeper: Keeper, journal: Journal) -> None:
+        self._api = api
+        self._keeper = keeper
+        self._journal = journal
+        self._lanes: WeakValueDictionary[str, _Lane] = WeakValueDictionary()
+        self._lanes_lock = threading.Lock()
+
+    def increase(self, group_id: str, delta: int, deadline: Deadline) -> None:
+        def decide(live: Live, known: NodeGroup) -> tuple[LiveGroup, Size]:
+            read, bounds = read_standing(live, known)
+            return read, decisions.increase(read.group, read.size, bounds, delta)
+
+        with self._operation("increase", group_id) as known:
+            if delta <= 0:
+                raise InputError(f"an increase of {group_id} needs a positive delta, not {delta}")
+            before, after = self._resize_once(known, deadline, decide)
+            self._journal.scaled(known, "increase", f"Raised the target size from {before} to {after}")
+
+    def decrease(self, group_id: str, delta: int, deadline: Deadline) -> None:
+        def decide(live: Live, known: NodeGroup) -> tuple[LiveGroup, Size]:
+            read, bounds = read_standing(live, known)
+            sets = live.sets(read.group)
+            machines = live.machines(read.group, sets)
+            check_can_shrink(known, sets, lambda: machines)
+            now = int(time.time())
+            return read, decisions.decrease(read.group, read.size, bounds, -delta, machines, live.has_node, now)
+
+        with self._operation("decrease", group_id) as known:
+            if delta >= 0:
+                raise InputError(f"a decrease of {group_id} needs a negative delta, not {delta}")
+            self._keeper.require_current()
+            before, after = self._resize_once(known, deadline, decide)
+            message = f"Lowered the target size from {before} to {after}, by replicas that had no Node"
+            self._journal.scaled(known, "decrease", message)
+
+    def delete(self, group_id: str, nodes: Sequence[NamedNode], deadline: Deadline) -> None:
+        """Calls arrive ten at a time, so whoever gets the turn decides all that are waiting, in one write."""
+        with self._operation("delete", group_id) as known:
+            if not all(node.provider_id or node.name for node in nodes):
+                raise InputError(f"a node to delete from {group_id} has neither a provider id nor a name")
+            self._keeper.require_current()
+            lane, mine = self._lane(group_id), _Deletion(nodes, deadline)
+            lane.deletions.append(mine)
+            with _turn(lane, deadline):
+                if not mine.decided:
+                    self._reserve(known.id, lane)
+            if mine.error:
+                raise mine.error
+
+    @contextmanager
+    def _operation(self, operation: str, group_id: str) -> Iterator[NodeGroup]:
+        self._keeper.current().group(group_id)
+        known = self._keeper.latest().group(group_id)
+        try:
+            yield known
+        except ProviderError as failure:
+            self._journal.refused(known, operation, failure)
+            raise
+        finally:
+            self._keeper.show_write(group_id)
+
+    def _lane(self, group_id: str) -> _Lane:
+        with self._lanes_lock:
+            return self._lanes.setdefault(group_id, _Lane())
+
+    def _resize_once(
+        self,
+        known: NodeGroup,
+        deadline: Deadline,
+        decide: Callable[[Live, NodeGroup], tuple[LiveGroup, Size]],
+    ) -> tuple[int, int]:
+        """For a change by a count, which would double if it were decided again after it had landed."""
+        live, backoff = Live(self._api, self._keeper, deadline), _conflict_backoff()
+        with _turn(self._lane(known.id), deadline):
+            while True:
+                read, size = decide(live, known)
+                try:
+                    live.resize(read, size)
+                except ConflictError:
+                    time.sleep(backoff.pause())
+                    continue
+                except UnknownOutcomeError as unknown:
+                    _resend(live, read, size, unknown)
+                return read.size.target, size.target
+
+    def _reserve(self, group_id: str, lane: _Lane) -> None:
+        """Entries name their Machines, so deciding again is safe even after a write that may have landed."""
+        batch = lane.take_deletions()
+        live = Live(self._api, self._keeper, Deadline(max(call.deadline.at for call in batch) - time.monotonic()))
+        backoff = _conflict_backoff()
+        unanswered: list[UnknownOutcomeError] = []
+        message = ""
+        try:
+            while True:
+                known = self._keeper.latest().group(group_id)
+                reservation = Reservation(live, self._keeper, known)
+                batch += lane.take_deletions()  # those that came during the read
+                size = _decide(reservation, batch)
+                if size == reservation.read.size:
+                    if unanswered and not any(call.error for call in batch):  # it did land
+                        self._journal.scaled(known, "delete", message)
+                    return
+                if len(unanswered) == _UNANSWERED_WRITES:
+                    raise unanswered[-1]
+                message = _describe(reservation.read.size, size)
+                try:
+                    live.resize(reservation.read, size)
+                except ConflictError:
+                    pass
+                except UnknownOutcomeError as unknown:
+                    unanswered.append(unknown)
+                else:
+                    self._journal.scaled(known, "delete", message)
+                    return
+                time.sleep(backoff.pause())
+        except Exception as failure:  # the other callers must not take silence for success
+            for call in batch:
+                call.error = failure
+        finally:
+            for call in batch:
+                call.decided = True
+
+
+def _decide(reservation: Reservation, batch: list[_Deletion]) -> Size:
+    """One call's refusal does not touch the others. One whose caller has left by the end is not included."""
+    while True:
+        size = reservation.read.size
+        for call in batch:
+            try:
+                call.deadline.remaining()
+                size, call.error = reservation.add(size, call.nodes), None
+            except (InputError, RefusedError, DeadlineError) as failure:
+                call.error = failure
+        if not any(call.deadline.passed and not call.error for call in batch):
+            return size
+
+
+def _resend(live: Live, read: LiveGroup, size: Size, unknown: UnknownOutcomeError) -> None:
+    """The very same patch can land at most once. If it conflicts, the first may be the cause."""
+    try:
+        live.resize(read, size)
+    except ProviderError:
+        with suppress(ProviderError):
+            live.group(read.group.id)  # so that the next TargetSize shows what came of it
+        raise UnavailableError(f"{unknown}. Read the target size before asking again") from None
+
+
+def _describe(before: Size, after: Size) -> str:
+    names = ", ".join(entry.name for key, entry in after.removals.items() if key not in before.removals)
+    what = names or "replicas that had no Machine"
+    return f"Lowered the target size from {before.target} to {after.target}, removing {what}"
+
+
+def _conflict_backoff() -> Backoff:
+    return Backoff(0.01, 0.3)
+
+
+@contextmanager
+def _turn(lane: _Lane, deadline: Deadline) -> Iterator[None]:
+    if not lane.turn.acquire(timeout=deadline.remaining()):
+        raise DeadlineError("the caller stopped waiting while an earlier call for the group was under way")
+    try:
+        yield
+    finally:
+        lane.turn.release()

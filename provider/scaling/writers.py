@@ -1,0 +1,27 @@
+"""Wires together all that writes. A dry run gets no Events and finishes no removals."""
+
+import threading
+
+from provider.kube.api import Api
+from provider.scaling.events import Events
+from provider.scaling.finisher import Finisher
+from provider.scaling.journal import Journal
+from provider.scaling.memory import Memory
+from provider.scaling.scaler import Scaler
+from provider.sync.keeper import Keeper
+
+
+class Writers:
+    def __init__(self, api: Api, keeper: Keeper, stop: threading.Event) -> None:
+        self._events = None if keeper.settings.dry_run else Events(api, stop)
+        self._memory = Memory(api, keeper, stop)
+        self.journal = Journal(self._events)
+        self.scaler = Scaler(api, keeper, self.journal)
+        if not keeper.settings.dry_run:
+            keeper.listeners.append(Finisher(api, keeper, stop).on_change)
+        keeper.listeners += [self.journal.on_change, self._memory.on_change]
+
+    def start(self) -> None:
+        self._memory.start()
+        if self._events:
+            self._events.start()
