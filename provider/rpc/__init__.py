@@ -1,0 +1,1 @@
+"""The gRPC service, its TLS, and the probes and metrics beside it."""

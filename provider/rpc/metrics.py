@@ -1,0 +1,107 @@
+"""Prometheus metrics, read from memory at each scrape so that calls pay next to nothing for them."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from provider.fleet.fleet import Fleet
+from provider.model.errors import UnavailableError
+from provider.rpc.tls import Certificates
+from provider.scaling.journal import Journal
+from provider.sync.keeper import Keeper
+
+_PREFIX = "capi_provider_"
+_BUCKETS = (0.0001, 0.001, 0.01, 0.05, 0.25, 1.0, 2.5, 5.0)
+Rows = Iterable[tuple[Iterable[str], float]]
+
+
+class CallStats:
+    """Takes no lock: CPython does not switch threads within these increments."""
+
+    def __init__(self) -> None:
+        self.buckets = [0] * (len(_BUCKETS) + 1)
+        self.seconds = 0.0
+        self.errors: Counter[str] = Counter()
+
+    def observe(self, seconds: float) -> None:
+        self.buckets[bisect_left(_BUCKETS, seconds)] += 1
+        self.seconds += seconds
+
+
+class Metrics(Collector):
+    def __init__(self, keeper: Keeper, journal: Journal, certificates: Certificates | None) -> None:
+        self.calls: dict[str, CallStats] = {}
+        self._keeper = keeper
+        self._journal = journal
+        self._certificates = certificates
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._calls()
+        yield from self._groups()
+        operations, launches = self._journal.counts()
+        yield _counter("scale_operations", "Scaling requests", "group operation result", operations.items())
+        yield _counter("failed_launches", "Machines whose launch failed", "group code", launches.items())
+        keeper = self._keeper
+        yield _gauge("ready", "1 while the picture of the cluster is current", "", [((), not keeper.problem())])
+        watches = {(w.kind.name, w.scope): w.age for w in list(keeper.watches) if w.listed or w.problem}
+        yield _gauge(
+            "watch_age_seconds",
+            "Time since a kind was last known to be current",
+            "kind scope",
+            watches.items(),
+        )
+        ages = keeper.lookups.ages().items()
+        yield _gauge("cloud_data_age_seconds", "Age of the oldest answer from the cloud", "region data", ages)
+        expiries = self._certificates.expiries() if self._certificates else {}
+        rows = [((name,), at) for name, at in expiries.items()]
+        yield _gauge("certificate_expiry_timestamp_seconds", "When a certificate in use expires", "certificate", rows)
+
+    def _calls(self) -> Iterator[Metric]:
+        calls = self.calls.items()
+        yield _counter("rpc_requests", "Calls answered", "rpc", [((rpc,), sum(s.buckets)) for rpc, s in calls])
+        errors = [((rpc, code), count) for rpc, stats in calls for code, count in list(stats.errors.items())]
+        yield _counter("rpc_errors", "Calls answered with an error", "rpc code", errors)
+        latency = HistogramMetricFamily(f"{_PREFIX}rpc_duration_seconds", "Time spent on a call", labels=["rpc"])
+        for rpc, stats in calls:
+            buckets = zip([*map(str, _BUCKETS), "+Inf"], accumulate(stats.buckets), strict=True)
+            latency.add_metric([rpc], list(buckets), stats.seconds)
+        yield latency
+
+    def _groups(self) -> Iterator[Metric]:
+        try:
+            fleet = self._keeper.latest()
+        except UnavailableError:
+            fleet = Fleet()
+        groups = fleet.groups.values()
+        yield _gauge("group_target_size", "Target size", "group", [((g.id,), g.target) for g in groups])
+        yield _gauge("group_min_size", "Min as reported", "group", [((g.id,), g.min_size) for g in groups])
+        yield _gauge("group_max_size", "Max as reported", "group", [((g.id,), g.max_size) for g in groups])
+        held = [
+            ((g.id,), sum(bool(m.reserved or (m.machine and m.machine.held)) for m in g.survey.members)) for g in groups
+        ]
+        yield _gauge("group_removals", "Removals that are not finished", "group", held)
+        findings = Counter((group.id, f.code, f.severity) for group in groups for f in group.findings)
+        findings.update((key, f.code, f.severity) for key, (_, f) in fleet.left_out.items() if f)
+        yield _gauge("group_findings", "Findings, also of groups left out", "group code severity", findings.items())
+
+
+def _gauge(name: str, text: str, labels: str, rows: Rows) -> Metric:
+    return _filled(GaugeMetricFamily(_PREFIX + name, text, labels=labels.split()), rows)
+
+
+def _counter(name: str, text: str, labels: str, rows: Rows) -> Metric:
+    return _filled(CounterMetricFamily(_PREFIX + name, text, labels=labels.split()), rows)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, rows: Rows) -> Metric:
+    for values, number in rows:
+        family.add_metric([str(value) for value in values], number)
+    return family

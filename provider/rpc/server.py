@@ -1,0 +1,107 @@
+"""The gRPC server: its limits, and the one place where errors become status codes."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+import structlog
+from google.protobuf.message import DecodeError, Message
+
+from provider.kube.errors import ApiError
+from provider.model import errors
+from provider.rpc.address import Address
+from provider.rpc.gen import externalgrpc_pb2 as pb
+from provider.rpc.metrics import CallStats
+from provider.rpc.service import Context, Service
+from provider.rpc.tls import Certificates
+
+log = structlog.get_logger()
+
+MAX_REQUEST_BYTES = 4 * 2**20
+MAX_CONCURRENT_CALLS = 128
+# Longer than a snapshot lasts, so a replica that the autoscaler comes back to refreshes before it answers.
+CONNECTION_SECONDS = 120
+_GRACE_SECONDS = 30
+
+SERVICE = pb.DESCRIPTOR.services_by_name["CloudProvider"]
+_STATUS = {
+    errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
+    errors.RefusedError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.DeadlineError: grpc.StatusCode.DEADLINE_EXCEEDED,
+    errors.NoTemplateError: grpc.StatusCode.UNIMPLEMENTED,  # the one code that skips just that group
+}
+
+
+class Server:
+    def __init__(
+        self,
+        service: Service,
+        stats: dict[str, CallStats],
+        address: Address,
+        certificates: Certificates | None,
+    ) -> None:
+        """Binds the port. Fills `stats` with one entry per call."""
+        self._server = grpc.server(
+            ThreadPoolExecutor(MAX_CONCURRENT_CALLS, thread_name_prefix="rpc"),
+            maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS,
+            options=[
+                ("grpc.so_reuseport", 0),
+                ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+                ("grpc.max_connection_age_ms", CONNECTION_SECONDS * 1000),
+                ("grpc.max_connection_age_grace_ms", _GRACE_SECONDS * 1000),
+            ],
+        )
+        handlers = {
+            method.name: _handler(
+                getattr(service, method.name),
+                getattr(pb, method.input_type.name),
+                stats.setdefault(method.name, CallStats()),
+            )
+            for method in SERVICE.methods
+        }
+        self._server.add_registered_method_handlers(SERVICE.full_name, handlers)
+        try:
+            if certificates:
+                self.port = self._server.add_secure_port(address.target, certificates.server_credentials())
+            else:
+                self.port = self._server.add_insecure_port(address.target)
+        except RuntimeError:
+            raise address.unusable("--address") from None
+
+    def start(self) -> None:
+        self._server.start()
+
+    def stop(self, grace: float) -> None:
+        self._server.stop(grace).wait()
+
+
+def _handler(
+    method: Callable[[Any, Context], Message], request_type: type[Message], stats: CallStats
+) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    def handle(request: bytes, context: Context) -> bytes:
+        began = time.perf_counter()
+        try:
+            return method(request_type.FromString(request), context).SerializeToString()
+        except Exception as failure:
+            code, message = _status(failure, method.__name__)
+            stats.errors[code.name] += 1
+            context.abort(code, message[:2000])
+        finally:
+            stats.observe(time.perf_counter() - began)
+
+    return grpc.unary_unary_rpc_method_handler(handle)
+
+
+def _status(failure: Exception, call: str) -> tuple[grpc.StatusCode, str]:
+    if isinstance(failure, DecodeError):
+        return grpc.StatusCode.INVALID_ARGUMENT, f"the {call} request is not a valid message"
+    if isinstance(failure, ApiError) and failure.status in (400, 403, 422):
+        denied = failure.status == 403
+        return grpc.StatusCode.PERMISSION_DENIED if denied else grpc.StatusCode.FAILED_PRECONDITION, str(failure)
+    if isinstance(failure, errors.ProviderError):
+        return _STATUS.get(type(failure), grpc.StatusCode.UNAVAILABLE), str(failure)
+    log.exception("call failed unexpectedly", call=call)
+    return grpc.StatusCode.INTERNAL, f"{call} failed unexpectedly; the server's log has the cause"
