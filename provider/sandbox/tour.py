@@ -1,0 +1,200 @@
+"""The demo: plays the autoscaler's part against the real server, and tells what happens."""
+
+import re
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from rich.console import Console
+
+from provider.model.errors import ProviderError
+from provider.rpc.gen import kubernetes_pb2 as k8s
+from provider.sandbox import binaries, certificates, crds, examples
+from provider.sandbox.api import Api, Json
+from provider.sandbox.client import RpcError
+from provider.sandbox.control_plane import PROVIDER, ControlPlane
+from provider.sandbox.controllers.simulation import Simulation
+from provider.sandbox.narrator import Narrator
+from provider.sandbox.server import Server
+
+_SELECTED_LABEL = "failure-domain.beta.kubernetes.io/zone"
+_SELECTED_ZONE = "us-east-1c"
+_HOSTNAME = "kubernetes.io/hostname"
+_COLUMNS = {
+    "Zone": "topology.kubernetes.io/zone",
+    "Type": "node.kubernetes.io/instance-type",
+    "Arch": "kubernetes.io/arch",
+}
+
+
+def run(console: Console, *, keep: bool) -> None:
+    binaries.control_plane()  # first, since a download draws its own progress bars
+    out = Narrator(console)
+    out.title("capi-provider: from zero nodes to the right zone, and back")
+    out.table(
+        ("", ""),
+        [
+            ("Real", "etcd, kube-apiserver, this server, gRPC with mutual TLS"),
+            (
+                "Simulated",
+                "Cluster API's controllers, AWS and its Nodes, the pod, and the autoscaler's calls",
+            ),
+        ],
+    )
+
+    out.step("Start a sandbox on loopback")
+    with ExitStack() as stack:
+        with out.working("etcd and kube-apiserver"):
+            plane = stack.enter_context(ControlPlane())
+        with out.working("Cluster API's kinds, and examples/aws.yaml"):
+            crds.install(plane.api)
+            for manifest in examples.load("aws.yaml"):
+                plane.api.create(manifest)
+        with out.working("simulated controllers"):
+            simulation = stack.enter_context(Simulation(plane.api))
+            simulation.settle()
+        with out.working("capi-provider serve"):
+            files = certificates.issue(plane.folder / "grpc")
+            server = stack.enter_context(Server(plane.kubeconfig(PROVIDER), plane.folder, certificates=files))
+        try:
+            _Tour(out, plane.api, server).play()
+        except RpcError as error:
+            raise ProviderError(f"The server answered {error.code().name}: {error.details()}") from error
+        if keep:
+            _stay(out, plane, server, files)
+    out.gap()
+    out.say("The sandbox is stopped and its files are removed.")
+    if not keep:
+        out.say("To look around in it, run: capi-provider demo --keep")
+
+
+class _Tour:
+    def __init__(self, out: Narrator, api: Api, server: Server) -> None:
+        self._out = out
+        self._api = api
+        self._server = server
+        self._client = server.client
+
+    def play(self) -> None:
+        templates = self._list_groups()
+        group = self._choose(templates)
+        node = self._wake(group, templates[group])
+        self._shrink(group, node)
+
+    def _list_groups(self) -> dict[str, k8s.Node]:
+        out, client = self._out, self._client
+        out.step("Three groups, and not one node to learn from")
+        client.refresh()
+        groups = client.node_groups()
+        templates = {group.id: client.template_node_info(group.id) for group in groups}
+        out.call("NodeGroups", f"{len(groups)} groups")
+        out.call("NodeGroupTemplateNodeInfo", "the node that each would make")
+        out.gap()
+        rows = [
+            (
+                _name(group.id),
+                str(client.target_size(group.id)),
+                f"{group.minSize} to {group.maxSize}",
+                *(templates[group.id].metadata.labels.get(label, "unknown") for label in _COLUMNS.values()),
+            )
+            for group in groups
+        ]
+        out.table(("Group", "Size", "Bounds", *_COLUMNS), rows)
+        return templates
+
+    def _choose(self, templates: dict[str, k8s.Node]) -> str:
+        out = self._out
+        out.step("A pod asks for one zone, by the deprecated label")
+        out.say(f"nodeSelector:\n  {_SELECTED_LABEL}: {_SELECTED_ZONE}\n")
+        fitting = [
+            id_ for id_, node in templates.items() if node.metadata.labels.get(_SELECTED_LABEL) == _SELECTED_ZONE
+        ]
+        if len(fitting) != 1:
+            raise ProviderError(f"The pod should fit exactly one group, but it fits {len(fitting)}.")
+        template = templates[fitting[0]]
+        out.say(f"Only the template of {_name(fitting[0])} fits. None of it was written by hand:\n")
+        out.table(("Label", "Value"), sorted(_labels(template).items()), highlight=_SELECTED_ZONE)
+        out.gap()
+        capacity, allocatable = template.status.capacity, template.status.allocatable
+        rows = [(key, _amount(key, capacity[key]), _amount(key, allocatable[key])) for key in sorted(capacity)]
+        out.table(("Resource", "Capacity", "Allocatable"), rows)
+        return fitting[0]
+
+    def _wake(self, group: str, template: k8s.Node) -> Json:
+        out, client = self._out, self._client
+        out.step(f"Wake {_name(group)}")
+        client.increase_size(group, 1)
+        out.call("NodeGroupIncreaseSize +1", f"target size {client.target_size(group)}")
+        with out.working("Cluster API made a Machine, and its Node joined"):
+            self._wait(lambda: any(map(client.node_group_for_node, self._api.list("Node"))))
+            (node,) = self._api.list("Node")
+            self._wait(lambda: [each.id for each in client.nodes(group)] == [node["spec"]["providerID"]])
+        out.call("NodeGroupNodes", node["spec"]["providerID"])
+        predicted = _labels(template)
+        if wrong := [key for key, value in predicted.items() if node["metadata"]["labels"].get(key) != value]:
+            raise ProviderError(f"The Node differs from its template in {', '.join(wrong)}.")
+        out.done(f"it has all {len(predicted)} predicted labels, so the pod can run there")
+        self._sizes()
+        return node
+
+    def _shrink(self, group: str, node: Json) -> None:
+        out, client = self._out, self._client
+        out.step("The pod is done: back to zero")
+        client.delete_nodes(group, [node])
+        out.call(f"NodeGroupDeleteNodes {node['metadata']['name']}", f"target size {client.target_size(group)}")
+        with out.working("that Machine and its Node are gone, and none took their place"):
+            self._wait(lambda: not (self._api.list("Machine") or self._api.list("Node") or client.nodes(group)))
+        self._sizes()
+
+    def _sizes(self) -> None:
+        """As the API server has them, not as our server reports them."""
+        self._out.gap()
+        groups = self._api.list("MachineDeployment")
+        self._out.say("replicas:  " + "   ".join(f"{g['metadata']['name']} {g['spec']['replicas']}" for g in groups))
+
+    def _wait(self, reached: Callable[[], bool]) -> None:
+        def after_refresh() -> bool:
+            self._client.refresh()
+            return reached()
+
+        self._server.process.wait_until(after_refresh)
+
+
+def _stay(out: Narrator, plane: ControlPlane, server: Server, files: certificates.Certificates) -> None:
+    program = Path(sys.executable).with_name("capi-provider")
+    program_text = shlex.quote(str(program)) if program.exists() else "capi-provider"
+    out.step("Look around")
+    out.say("In another terminal:\n")
+    out.command(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig()))}")
+    out.command(f"{program_text} groups")
+    out.command(f"{program_text} explain workers-c")
+    out.command("kubectl get machinedeployments,machines,nodes")
+    out.command(f"curl http://{server.http_address}/metrics")
+    out.command(f"tail -f {shlex.quote(str(server.process.log))}")
+    out.say("\nThe --cloud-config of a cluster-autoscaler with --cloud-provider=externalgrpc:\n")
+    out.command(f"address: {server.address}")
+    out.command(f"cert: {files.client_cert}")
+    out.command(f"key: {files.client_key}")
+    out.command(f"cacert: {files.ca}")
+    with suppress(KeyboardInterrupt):
+        out.say("\nPress Ctrl-C to stop.")
+        while True:
+            time.sleep(3600)
+
+
+def _name(group: str) -> str:
+    return group.rpartition("/")[2]
+
+
+def _labels(template: k8s.Node) -> dict[str, str]:
+    return {key: value for key, value in template.metadata.labels.items() if key != _HOSTNAME}
+
+
+def _amount(resource: str, quantity: k8s.Quantity) -> str:
+    size = re.fullmatch(r"(\d+)(|Ki|Mi|Gi)", quantity.string)
+    if size and resource in ("memory", "ephemeral-storage"):
+        return f"{int(size[1]) * 1024 ** ('', 'Ki', 'Mi', 'Gi').index(size[2]) / 2**30:.1f} GiB"
+    return quantity.string
