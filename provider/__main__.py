@@ -1,0 +1,5 @@
+"""`python -m provider` is `capi-provider`."""
+
+from provider.cli.main import main
+
+main()

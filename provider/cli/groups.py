@@ -1,0 +1,88 @@
+"""`capi-provider groups`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from provider.cli import text
+from provider.cli.source import with_snapshot
+from provider.model.findings import Severity
+from provider.model.labels import INSTANCE_TYPE, ZONE
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from provider.fleet.group import NodeGroup
+    from provider.sync.once import Snapshot
+
+_COLUMNS = {"ZONE": "zone", "TYPE": "instanceType", "MIN": "min", "SIZE": "size", "MAX": "max"}
+
+
+@click.command()
+@click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON instead of a table.")
+@with_snapshot
+def groups(snapshot: "Snapshot", output: str | None) -> None:
+    """List the node groups, and what is left out.
+
+    \b
+    Example:
+      capi-provider groups -f examples/aws.yaml
+    """
+    fleet = snapshot.fleet
+    rows = [_row(group) for group in fleet.groups.values()]
+    if output:
+        blank = dict.fromkeys(_COLUMNS.values())
+        left_out = [
+            {"id": key, **blank, "state": ["left out"], "reason": left.reason} for key, left in fleet.left_out.items()
+        ]
+        text.print_json(rows + left_out)
+        _note_errors(fleet.groups.values())
+        return
+    if rows:
+        _print_table(rows)
+    else:
+        text.note(
+            "No node group found."
+            + " A ClusterClass's groups exist only on a live cluster." * bool(snapshot.topologies)
+        )
+    _note_errors(fleet.groups.values())
+    if fleet.left_out:
+        text.heading("Left out")
+    for group_id, left in fleet.left_out.items():
+        text.line(f"  {group_id}")
+        text.paragraph(left.reason, indent=4)
+
+
+def _note_errors(groups: "Iterable[NodeGroup]") -> None:
+    if faulty := sum(any(f.severity is Severity.ERROR for f in group.findings) for group in groups):
+        text.note(f"note: {faulty} of these groups have errors; `capi-provider check` shows them")
+
+
+def _row(group: "NodeGroup") -> dict[str, Any]:
+    return {
+        "id": group.id,
+        "zone": group.template.label(ZONE),
+        "instanceType": group.template.label(INSTANCE_TYPE),
+        "min": group.min_size,
+        "size": group.target,
+        "max": group.max_size,
+        "state": group.states,
+        "reason": None,
+    }
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    """A name is as short as it can be while it still tells the groups apart."""
+    kinds, namespaces, _ = (set(column) for column in zip(*(row["id"].split("/", 2) for row in rows), strict=True))
+    skip = 0 if len(kinds) > 1 else 1 if len(namespaces) > 1 else 2
+    text.table(
+        ["NAME", *_COLUMNS, "STATE"],
+        [
+            [
+                row["id"].split("/", skip)[skip],
+                *("-" if row[key] is None else str(row[key]) for key in _COLUMNS.values()),
+                ", ".join(row["state"]) or "ok",
+            ]
+            for row in rows
+        ],
+    )

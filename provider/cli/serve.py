@@ -1,0 +1,106 @@
+"""`capi-provider serve`."""
+
+import os
+import signal
+import threading
+from pathlib import Path
+
+import click
+
+from provider.model.errors import InputError
+
+_GRACE_SECONDS = 3.0
+_FILE = click.Path(path_type=Path)
+
+
+@click.command(context_settings={"auto_envvar_prefix": "CAPI_PROVIDER"})
+@click.option("--kubeconfig", metavar="FILE", help="The management cluster.  [default: in-cluster]")
+@click.option("--workload-kubeconfig", metavar="FILE", help="Where the Nodes are.  [default: the same]")
+@click.option(
+    "--node-group-auto-discovery",
+    metavar="SPEC",
+    multiple=True,
+    help="clusterapi:namespace=N,clusterName=C,label=value. Repeatable.  [default: every annotated group]",
+)
+@click.option("--address", metavar="HOST:PORT", default=":8086", show_default=True, help="For gRPC.")
+@click.option("--http-address", metavar="HOST:PORT", default=":8087", show_default=True, help="For probes and metrics.")
+@click.option("--tls-cert", type=_FILE, metavar="FILE", help="The server's certificate.")
+@click.option("--tls-key", type=_FILE, metavar="FILE", help="Its private key.")
+@click.option("--client-ca", type=_FILE, metavar="FILE", help="The CA of the autoscaler's certificate.")
+@click.option("--insecure", is_flag=True, help="Serve without TLS, to anyone who can connect.")
+@click.option("--dry-run", is_flag=True, help="Log each write instead of making it.")
+@click.option("--log-level", type=click.Choice(["info", "warning", "error"]), default="info", show_default=True)
+def serve(
+    kubeconfig: str | None,
+    workload_kubeconfig: str | None,
+    node_group_auto_discovery: tuple[str, ...],
+    address: str,
+    http_address: str,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    client_ca: Path | None,
+    insecure: bool,
+    dry_run: bool,
+    log_level: str,
+) -> None:
+    """Run the gRPC server that cluster-autoscaler calls.
+
+    Each flag is also read from the environment: --tls-cert from CAPI_PROVIDER_TLS_CERT, and so on.
+
+    \b
+    Example:
+      capi-provider serve --tls-cert tls.crt --tls-key tls.key \\
+        --client-ca ca.crt --kubeconfig management.yaml
+    """
+    if insecure and (tls_cert or tls_key or client_ca):
+        raise InputError("--insecure contradicts --tls-cert, --tls-key and --client-ca; give one or the other")
+    if not insecure and not (tls_cert and tls_key and client_ca):
+        raise InputError(
+            "whoever can call this server can delete machines, so it needs --tls-cert, --tls-key and "
+            "--client-ca; to serve without TLS, pass --insecure"
+        )
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its C core would write lines that are not JSON
+
+    import structlog
+
+    from provider.cli.logs import configure_logs
+    from provider.fleet.settings import Selector, Settings
+    from provider.kube.api import Api
+    from provider.kube.client import Client
+    from provider.rpc.address import Address
+    from provider.rpc.metrics import Metrics
+    from provider.rpc.probes import Probes
+    from provider.rpc.server import Server
+    from provider.rpc.service import Service
+    from provider.rpc.tls import Certificates
+    from provider.scaling.writers import Writers
+    from provider.sync.keeper import Keeper
+
+    configure_logs(log_level)
+    log = structlog.get_logger()
+    addresses = Address.parse(address, "--address"), Address.parse(http_address, "--http-address")
+    selectors = [Selector.parse(spec) for spec in node_group_auto_discovery]
+    settings = Settings.from_environment(os.environ, selectors, dry_run=dry_run)
+    certificates = Certificates(tls_cert, tls_key, client_ca) if tls_cert and tls_key and client_ca else None
+    management = Api(Client(kubeconfig), settings.api_versions)
+    workload = Api(Client(workload_kubeconfig, flag="--workload-kubeconfig")) if workload_kubeconfig else management
+
+    keeper = Keeper(management, workload, settings, stop)
+    writers = Writers(management, keeper, stop)
+    metrics = Metrics(keeper, writers.journal, certificates)
+    server = Server(Service(keeper, writers.scaler), metrics.calls, addresses[0], certificates)
+    probes = Probes(addresses[1], lambda: "stopping" if stop.is_set() else keeper.problem(), metrics.registry)
+    log.info("listening", port=server.port, http_port=probes.port, tls=not insecure, dry_run=dry_run)
+    for part in (writers, keeper, probes, server):
+        part.start()
+
+    stop.wait()
+    log.info("stopping")
+    server.stop(_GRACE_SECONDS)
+    # A call stuck on the API server would hold up a normal exit. Stopping between any two writes is safe.
+    backstop = threading.Timer(1, os._exit, [0])
+    backstop.daemon = True
+    backstop.start()

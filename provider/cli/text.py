@@ -1,0 +1,76 @@
+"""Plain output that fits the terminal. Text from users' objects never becomes a control sequence."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import click
+
+_WIDEST = 100
+
+
+def printable(text: str) -> str:
+    """Control characters, line breaks among them, become their escapes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def line(text: str = "", *, colour: str | None = None, bold: bool = False, dim: bool = False) -> None:
+    """click drops the styles where stdout is not a terminal."""
+    text = printable(text)
+    plain = os.environ.get("NO_COLOR") or not (colour or bold or dim)
+    click.echo(text if plain else click.style(text, fg=colour, bold=bold or None, dim=dim or None))
+
+
+def heading(text: str) -> None:
+    line()
+    line(text, bold=True)
+
+
+def wrapped(text: str, indent: int = 0, hanging: int | None = None) -> list[str]:
+    """Breaks between words, and within long field paths, so that every name can be copied.
+
+    An indented line of the text stays one line.
+    """
+    first, *verbatim = text.split("\n  ")
+    rest = " " * (indent if hanging is None else hanging)
+    width = min(shutil.get_terminal_size().columns, _WIDEST)
+    room = max(width - len(rest), 20)
+    lines = textwrap.wrap(
+        re.sub(rf"(?<!\S)(?=\S{{{room + 1}}})(spec\.[\w.]{{,{room - 5}}})\.", r"\1 .", printable(first)),
+        width,
+        initial_indent=" " * indent,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines + [f"{rest}  {printable(each)}" for each in verbatim]
+
+
+def paragraph(text: str, indent: int = 0, hanging: int | None = None, *, dim: bool = False) -> None:
+    for each in wrapped(text, indent, hanging):
+        line(each, dim=dim)
+
+
+def note(text: str) -> None:
+    """For the reader, beside the result: goes to stderr."""
+    click.echo("\n".join(wrapped(text)), err=True)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], indent: int = 0) -> None:
+    """Nothing is cut. Where it would not fit the terminal, the first column gets a line of its own."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    stacked = has_width and indent + sum(widths) - 2 > shutil.get_terminal_size().columns
+    for number, row in enumerate(cells):
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        for text in (row[0], "  " + "".join(padded[1:])) if stacked else ("".join(padded),):
+            line(" " * indent + text.rstrip(), bold=number == 0)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
