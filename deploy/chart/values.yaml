@@ -1,0 +1,136 @@
+# The Cluster whose groups are scaled. Required. Quote a name that YAML would read as a number.
+clusterName: ""
+
+# Where its Cluster API objects are. With none named, all namespaces are watched under a ClusterRole.
+namespaces: []
+
+# Label sets, such as [{team: data}]. A group must carry every label of one set. With none, every annotated group.
+groupSelectors: []
+
+# Log each write instead of making it. The roles then grant no write either.
+dryRun: false
+
+# info, warning or error.
+logLevel: info
+
+# In a management cluster: the Secret, in the release's namespace, with the workload cluster's kubeconfig.
+# Leave the name empty in a cluster that manages itself.
+workloadKubeconfig:
+  secretName: ""
+  key: value
+
+clusterAPI:
+  # CAPI_GROUP. The roles follow it.
+  group: cluster.x-k8s.io
+  # CAPI_VERSION. Empty means the version that the API server prefers.
+  version: ""
+  # CAPI_SCALE_ZERO_DEFAULT_ARCH: for a group whose architecture nothing else tells.
+  defaultArch: amd64
+
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: capi-provider
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+tls:
+  # chart:        Helm makes the certificates once and keeps them. Not for tools that only run `helm template`.
+  # cert-manager: cert-manager makes them, from a CA of this release's own.
+  # existing:     you supply serverSecret.
+  # insecure:     no TLS. Whoever can connect can delete machines.
+  mode: chart
+  # For chart and cert-manager. Long, because the autoscaler reads its certificate only when it starts.
+  validityDays: 3650
+  # For existing: a Secret with tls.crt, tls.key, and as ca.crt the CA of the autoscaler's certificate.
+  serverSecret: ""
+
+# Optional. Without credentials, all that the manifests tell still works.
+aws:
+  # IRSA: the role to assume.
+  roleArn: ""
+  # Or a Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and, if needed, AWS_SESSION_TOKEN.
+  credentialsSecret: ""
+  # Or the role of the node that the pod runs on.
+  useInstanceProfile: false
+
+serviceAccount:
+  create: true
+  # Empty means the release's full name.
+  name: ""
+  annotations: {}
+
+rbac:
+  create: true
+  # What may be listed and watched, by API group. A group can refer to any provider's kind, hence "*".
+  # Name the resources to narrow it, set a group to [] to drop it, or add the group of another provider.
+  providerResources:
+    infrastructure.cluster.x-k8s.io: ["*"]
+    bootstrap.cluster.x-k8s.io: ["*"]
+    controlplane.cluster.x-k8s.io: [awsmanagedcontrolplanes]
+
+networkPolicy:
+  enabled: true
+  # Who may call gRPC. The files in deploy/autoscaler put this label on the autoscaler's pod.
+  grpcFrom:
+    - podSelector:
+        matchLabels:
+          capi-provider.cluster.x-k8s.io/client: "true"
+  # Who may read /metrics. Empty means anyone.
+  metricsFrom: []
+  # Egress rules. Empty leaves egress open, since the addresses of the API servers and of AWS are not known here.
+  egress: []
+
+# Both need the Prometheus Operator's CRDs. `labels` are what your Prometheus selects them by.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+
+replicas: 2
+
+podDisruptionBudget:
+  enabled: true
+
+# Enough memory for 5,000 nodes. No CPU limit, since throttling lengthens the autoscaler's loop.
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 512Mi
+
+# While no replica runs, the autoscaler cannot add a node for one. So they come first, and may use the control plane.
+priorityClassName: system-cluster-critical
+tolerations:
+  - key: node-role.kubernetes.io/control-plane
+    operator: Exists
+    effect: NoSchedule
+nodeSelector: {}
+affinity: {}
+# Empty means over nodes and zones, as far as possible.
+topologySpreadConstraints: []
+
+podLabels: {}
+podAnnotations: {}
+
+# Set runAsUser, runAsGroup and fsGroup to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# More environment variables, as in a container's `env`: HTTPS_PROXY and NO_PROXY, say.
+extraEnv: []
