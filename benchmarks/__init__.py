@@ -1,0 +1,1 @@
+"""Measures the server against a do-nothing one. docs/performance.md gives the method."""

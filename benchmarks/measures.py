@@ -1,0 +1,232 @@
+"""Each measure of docs/performance.md, at one fleet size."""
+
+import itertools
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks import floor, objects
+from benchmarks.fleet import NODES_PER_GROUP, Fleet, group_id
+from benchmarks.heartbeats import heartbeats
+from benchmarks.replay import Replayer, idle_loop, occasional_calls
+from provider.capi.nodes import NODES
+from provider.capi.scalables import DEPLOYMENT
+from provider.capi.state import OBSERVED_NODE
+from provider.fleet.builder import FleetBuilder
+from provider.fleet.settings import Settings
+from provider.kube.api import Api
+from provider.kube.client import Client
+from provider.kube.objects import Identity, Kind, Record
+from provider.kube.store import Store
+from provider.sandbox.api import Json
+from provider.sandbox.autoscaler import Autoscaler
+from provider.sandbox.control_plane import ControlPlane
+from provider.sandbox.process import LOOPBACK, Process, free_port
+from provider.sandbox.server import Server
+
+Figures = dict[str, float]
+
+_LISTED = (
+    "Node",
+    "Machine",
+    "MachineSet",
+    "MachineDeployment",
+    "Cluster",
+    "AWSCluster",
+    "AWSMachineTemplate",
+    "KubeadmConfigTemplate",
+)
+_IMPORTS = "import boto3, provider.cli.main, provider.cli.logs, provider.rpc.server, provider.scaling.writers"
+_IDLE_AUTOSCALER = (
+    "--v=1",
+    "--scale-down-unneeded-time=24h",
+    "--max-bulk-soft-taint-count=0",
+    "--kube-client-qps=100000",
+    "--kube-client-burst=100000",
+)
+_SOAK_GROUPS = 2
+
+
+def start(plane: ControlPlane, server: Server) -> Figures:
+    """Leaves the server running, with all that it learns saved."""
+    client = Client(str(plane.kubeconfig()))
+    api, began = Api(client), time.perf_counter()
+    for kind in _LISTED:
+        api.list(Kind(plane.api.api_version(kind).rpartition("/")[0], kind, _skip), "")
+    downloaded = time.perf_counter()
+    subprocess.run([sys.executable, "-c", _IMPORTS], check=True)
+    imported = time.perf_counter()
+    server.start()
+    figures = {
+        "download_s": downloaded - began,
+        "imports_s": imported - downloaded,
+        "start_s": time.perf_counter() - imported,
+    }
+    while not all(map(_has_learned, plane.api.list("MachineDeployment", objects.NAMESPACE))):
+        time.sleep(1)
+    return figures
+
+
+@contextmanager
+def floor_server(plane: ControlPlane, fleet: Fleet, server: Server) -> Iterator[str]:
+    """Yields the address of a server that repeats what ours answered."""
+    calls = list(dict.fromkeys(idle_loop(fleet, fleet.members) + occasional_calls(fleet.members)))
+    replies: floor.Replies = {"Cleanup": {}}
+    with Replayer(server.address) as replayer:
+        for (rpc, request), reply in zip(calls, replayer.send(calls), strict=True):
+            replies.setdefault(rpc, {})[floor.key(rpc, request)] = reply
+    recording, address = plane.folder / "replies.msgpack", f"{LOOPBACK}:{free_port()}"
+    recording.write_bytes(msgspec.msgpack.encode(replies))
+    process = Process("floor", [sys.executable, floor.__file__, recording, address], plane.folder / "floor.log")
+    process.start()
+    try:
+        yield address
+    finally:
+        process.kill()
+
+
+def replayed_loops(plane: ControlPlane, fleet: Fleet, server: Server, floor_address: str, enough: int) -> Figures:
+    """The two servers take turns, in slices of a loop, so that the machine's moods hit both alike.
+
+    A short loop is repeated until there are `enough` calls.
+    """
+    calls = idle_loop(fleet, fleet.members)
+    loops = max(1, enough // len(calls))
+    slices = [calls[first : first + 500] for first in range(0, len(calls), 500)]
+
+    def mean_loops() -> tuple[float, float]:
+        pairs = [(ours.seconds(each), theirs.seconds(each)) for _ in range(loops) for each in slices]
+        return sum(pair[0] for pair in pairs) / loops, sum(pair[1] for pair in pairs) / loops
+
+    with Replayer(server.address) as ours, Replayer(floor_address) as theirs:
+        theirs.send(calls[:500])
+        before = len(plane.requests())
+        idle, idle_floor = mean_loops()
+        requests = [verb for verb, _ in plane.requests()[before:] if verb != "watch"]
+        with heartbeats(
+            plane, [node["metadata"]["name"] for nodes in fleet.members.values() for node in nodes]
+        ) as sent:
+            first, began = sent.value, time.perf_counter()
+            busy, busy_floor = mean_loops()
+            rate = (sent.value - first) / (time.perf_counter() - began)
+    return {
+        "loop_s": idle,
+        "floor_s": idle_floor,
+        "api_requests": len(requests),
+        "busy_loop_s": busy,
+        "busy_floor_s": busy_floor,
+        "reports_per_s": rate,
+    }
+
+
+def real_loop(binary: Path, plane: ControlPlane, address: str | None, loops: int) -> float:
+    """The mean by the autoscaler's own metric, after one loop to warm up. No address: the in-tree provider."""
+
+    def totals() -> tuple[float, float]:
+        """From one scrape, so that the two belong together."""
+        pattern = r'^cluster_autoscaler_function_duration_seconds_(?:sum|count){function="main"} (\S+)'
+        seconds, count = map(float, re.findall(pattern, autoscaler.metrics(), re.MULTILINE))
+        return seconds, count
+
+    with Autoscaler(binary, plane, address, _IDLE_AUTOSCALER) as autoscaler:
+        seconds, count = totals()
+        autoscaler.wait_loops(loops, pause=1)
+        later_seconds, later_count = totals()
+        if errors := autoscaler.metric("cluster_autoscaler_errors_total"):
+            raise RuntimeError(f"{errors:.0f} loops of the autoscaler failed:\n{autoscaler.process.output()[-2000:]}")
+    return (later_seconds - seconds) / (later_count - count)
+
+
+def rebuilds(plane: ControlPlane, fleet: Fleet) -> Figures:
+    """In this process, since a server has usually done the work by the time that Refresh arrives."""
+    api, store, settings = Api(Client(str(plane.kubeconfig()))), Store(), Settings()
+    builder = FleetBuilder(store, settings)
+    listed: dict[Kind[Any], list[Record[Any]]] = {}
+    while kinds := {NODES, *settings.kinds.all, *builder.wanted()[0]} - listed.keys():
+        for kind in kinds:
+            listed[kind] = api.list(kind, "")[0]
+            store.replace(kind, "", listed[kind])
+        builder.build()
+
+    def timed_build() -> float:
+        began = time.perf_counter()
+        builder.build()
+        return time.perf_counter() - began
+
+    full = []
+    for _ in range(3):
+        store = Store()
+        builder = FleetBuilder(store, settings)
+        for kind, records in listed.items():
+            store.replace(kind, "", records)
+        full.append(timed_build())
+    deployments, partial = settings.kinds.scalables[DEPLOYMENT], []
+    for number, name in zip(range(9), itertools.cycle(fleet.members)):
+        changed = fleet.deployment(name)
+        changed["spec"]["replicas"] += number + 1
+        store.apply_event(deployments, "", deployments.read(msgspec.json.encode(changed)), deleted=False)
+        partial.append(timed_build())
+    return {"full_rebuild_s": statistics.median(full), "one_change_s": statistics.median(partial)}
+
+
+def deletes(fleet: Fleet, server: Server, trials: int) -> Figures:
+    """Until the last call is answered."""
+
+    def timed(name: str, count: int) -> float:
+        nodes = fleet.members[name][:count]
+        server.client.refresh()
+        began = time.perf_counter()
+        list(pool.map(lambda node: server.client.delete_nodes(group_id(name), [node]), nodes))
+        seconds = time.perf_counter() - began
+        fleet.finish_removal(name, nodes)
+        time.sleep(1)
+        return seconds
+
+    names = itertools.cycle(fleet.members)
+    with ThreadPoolExecutor(NODES_PER_GROUP) as pool:
+        pairs = [(timed(next(names), 1), timed(next(names), NODES_PER_GROUP)) for _ in range(trials)]
+    one, ten = map(statistics.median, zip(*pairs, strict=True))
+    return {"one_delete_s": one, "ten_deletes_s": ten}
+
+
+def soak(fleet: Fleet, server: Server, loops: int) -> Figures:
+    """Each loop replaces a machine, and makes the calls for the next two groups."""
+    names, resident = itertools.cycle(fleet.members), []
+    with Replayer(server.address) as replayer:
+        for loop in range(loops):
+            groups = list(itertools.islice(names, _SOAK_GROUPS))
+            fleet.replace_member(groups[0])
+            replayer.send(idle_loop(fleet, groups) + occasional_calls(groups))
+            if loop in (loops // 10, loops // 2, loops - 1):
+                resident.append(resident_mib(server))
+    return {
+        "soak_early_mib": resident[0],
+        "soak_halfway_mib": resident[len(resident) // 2],
+        "soak_end_mib": resident[-1],
+    }
+
+
+def resident_mib(server: Server) -> float:
+    """Scrapes the metrics first, as Prometheus would."""
+    families = {family.name for family in text_string_to_metric_families(server.http("/metrics")[1]) if family.samples}
+    if "capi_provider_cloud_data_age_seconds" not in families:
+        raise RuntimeError("the server has not loaded its AWS client")
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])) / 1024
+
+
+def _skip(_: object) -> tuple[Identity, None]:
+    return Identity(), None
+
+
+def _has_learned(deployment: Json) -> bool:
+    return OBSERVED_NODE in deployment["metadata"]["annotations"]
