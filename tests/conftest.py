@@ -1,0 +1,147 @@
+"""Fixtures. Each control plane starts when a test first needs it, once per worker."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from provider.sandbox import certificates as certificate_files
+from provider.sandbox import crds
+from provider.sandbox.api import Api
+from provider.sandbox.certificates import Certificates
+from provider.sandbox.control_plane import PROVIDER, ControlPlane
+from provider.sandbox.controllers.simulation import Simulation
+from provider.sandbox.process import isolated_environment
+from provider.sandbox.server import Server
+from tests.support import programs, real_capi
+from tests.support.builders import Builder
+from tests.support.predictions import Predictor
+from tests.support.proxy import FaultProxy
+from tests.support.real_capi import RealControllers
+from tests.support.world import World
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated() -> Iterator[None]:
+    with mock.patch.dict(os.environ, isolated_environment(), clear=True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def planes() -> Iterator[Callable[[str], ControlPlane]]:
+    started: dict[str, ControlPlane] = {}
+
+    def plane_for(flavour: str) -> ControlPlane:
+        if flavour not in started:
+            if flavour == "real":
+                programs.supplied("CAPI_MANAGER_BIN")
+                folder = programs.supplied("CAPI_CRDS")
+            plane = stack.enter_context(ControlPlane())
+            if flavour == "real":
+                real_capi.install(plane.api, folder)
+            else:
+                crds.install(plane.api, flavour)
+            started[flavour] = plane
+        return started[flavour]
+
+    with ExitStack() as stack:
+        yield plane_for
+
+
+@pytest.fixture
+def flavour() -> str:
+    """Override it with `@pytest.mark.parametrize("flavour", ["v1beta2", "v1beta1", "real"])`.
+
+    "real" is v1beta2 with Cluster API's own CRDs and controllers, and is skipped unless they are supplied.
+    """
+    return "v1beta2"
+
+
+@pytest.fixture
+def plane(planes: Callable[[str], ControlPlane], flavour: str) -> ControlPlane:
+    return planes(flavour)
+
+
+@pytest.fixture
+def world(plane: ControlPlane) -> Iterator[World]:
+    with World(plane) as world:
+        yield world
+        for server in world.servers:
+            # pytest shows this only for a test that failed.
+            sys.stderr.write(server.process.output())
+
+
+@pytest.fixture
+def api(world: World) -> Api:
+    return world.api
+
+
+@pytest.fixture
+def namespace(world: World) -> str:
+    return world.namespace
+
+
+@pytest.fixture
+def build(world: World) -> Builder:
+    return world.build
+
+
+@pytest.fixture
+def serve(world: World) -> Callable[..., Server]:
+    return world.serve
+
+
+@pytest.fixture(scope="module")
+def module_environment() -> dict[str, str]:
+    """Of `module_server`. A module may override it."""
+    return {}
+
+
+@pytest.fixture(scope="module")
+def module_server(planes: Callable[[str], ControlPlane], module_environment: dict[str, str]) -> Iterator[Server]:
+    """One server for all namespaces, for modules whose tests only differ in their objects."""
+    plane = planes("v1beta2")
+    with Server(plane.kubeconfig(PROVIDER), plane.folder, env=module_environment) as server:
+        yield server
+        assert not [line for line in server.log() if "exception" in line]
+
+
+@pytest.fixture
+def predict(world: World, module_server: Server) -> Predictor:
+    return Predictor(world, module_server)
+
+
+@pytest.fixture
+def proxy(world: World) -> FaultProxy:
+    return world.proxy()
+
+
+@pytest.fixture
+def controllers(world: World, flavour: str) -> Simulation | RealControllers:
+    """At rest until the test calls `step`, `settle` or `start`; the real manager itself never is."""
+    if flavour == "real":
+        loop = RealControllers(programs.supplied("CAPI_MANAGER_BIN"), world).running(world)
+    else:
+        loop = Simulation(world.api, world.namespace)
+    world.callback(loop.stop)
+    return loop
+
+
+@pytest.fixture
+def certificates(tmp_path: Path) -> Certificates:
+    return certificate_files.issue(tmp_path / "tls")
+
+
+@pytest.fixture
+def autoscaler_binary() -> Path:
+    return programs.supplied("CLUSTER_AUTOSCALER_BIN")

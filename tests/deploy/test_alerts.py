@@ -1,0 +1,103 @@
+"""The chart's alerts in a real Prometheus that scrapes the real server."""
+
+import json
+import re
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from provider.sandbox import binaries
+from provider.sandbox.client import RpcError
+from provider.sandbox.crds import GROUP
+from provider.sandbox.process import LOOPBACK, Process, fetch, free_port
+from tests.deploy.chart import NAME, one, render
+from tests.support.builders import MAX_SIZE
+from tests.support.waiting import eventually
+
+
+def alert_rules(namespace):
+    manifests = render({"serviceMonitor": {"enabled": True}, "alerts": {"enabled": True}}, namespace=namespace)
+    (group,) = one(manifests, "PrometheusRule")["spec"]["groups"]
+    return group["rules"]
+
+
+class Prometheus:
+    """Labels its target as the Prometheus Operator does. An alert that is pending counts as raised."""
+
+    def __init__(self, world, folder, target):
+        rules, config = folder / "rules.json", folder / "prometheus.json"
+        rules.write_text(json.dumps({"groups": [{"name": NAME, "rules": alert_rules(world.namespace)}]}))
+        job = {"job_name": NAME, "static_configs": [{"targets": [target], "labels": {"namespace": world.namespace}}]}
+        intervals = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config.write_text(json.dumps({"global": intervals, "rule_files": [str(rules)], "scrape_configs": [job]}))
+        self._address = f"{LOOPBACK}:{free_port()}"
+        command = [
+            binaries.program("prometheus", "prometheus", "2.34.0"),
+            f"--config.file={config}",
+            f"--storage.tsdb.path={folder / 'samples'}",
+            f"--web.listen-address={self._address}",
+        ]
+        process = Process("prometheus", command, folder / "prometheus.log")
+        world.callback(process.kill)
+        process.start()
+        process.wait_until(lambda: fetch(f"http://{self._address}/-/ready")[0] == 200)
+
+    def raised(self):
+        alerts = json.loads(fetch(f"http://{self._address}/api/v1/alerts")[1])["data"]["alerts"]
+        return {each["labels"]["alertname"].removeprefix("CapiProvider"): each["annotations"] for each in alerts}
+
+    def summary_of(self, alert, provoke=lambda: None):
+        return eventually(lambda: provoke() or self.raised().get(alert), f"{alert} is raised")["summary"]
+
+
+def test_the_alerts_name_only_metrics_that_the_server_has(world):
+    world.create(world.build.aws())
+    families = text_string_to_metric_families(world.serve().http("/metrics")[1])
+    served = {family.name + "_total" * (family.type == "counter") for family in families}
+    named = [set(re.findall(r"capi_provider_\w+", rule["expr"])) for rule in alert_rules(world.namespace)]
+    assert named
+    assert all(names and names <= served for names in named)
+
+
+def test_each_alert_is_quiet_until_its_fault_and_then_is_raised(world, controllers, install, tmp_path):
+    world.create(world.build.aws({"workers": {"replicas": 1, "max_size": 1000}, "other": {}}))
+    controllers.settle()
+    group = world.build.id("workers")
+    release = install()
+    client = release.start()
+    prometheus = Prometheus(world, tmp_path, release.http_address)
+
+    assert "not calling" in prometheus.summary_of("NotCalled")
+    eventually(lambda: client.refresh() or not prometheus.raised(), "all is quiet")
+
+    world.annotate("MachineDeployment", "other", {MAX_SIZE: "many"})
+    assert f"{world.build.id('other')} has the error bad-annotation" in prometheus.summary_of("GroupBroken")
+
+    def fail_a_launch():
+        client.increase_size(group, 1)
+        controllers.settle()
+
+    controllers.cloud.fail()
+    assert "InsufficientInstanceCapacity" in prometheus.summary_of("LaunchesFail", fail_a_launch)
+
+    assert "RemovalStuck" not in prometheus.raised()
+    client.delete_nodes(group, world.all("Node"))
+    assert group in prometheus.summary_of("RemovalStuck")
+
+    def fail_to_scale():
+        with pytest.raises(RpcError):
+            client.increase_size(group, 1)
+
+    assert "ScalingFails" not in prometheus.raised()
+    release.upgrade("--set=dryRun=true")  # takes the writes from the role, while the old pod still runs
+    eventually(lambda: not release.may(GROUP, "machinedeployments", "patch"))
+    assert f"{group} keep failing (increase)" in prometheus.summary_of("ScalingFails", fail_to_scale)
+
+    assert prometheus.raised().keys().isdisjoint({"CertificateExpires", "Down"})
+    world.delete("Secret", f"{NAME}-server")
+    release.upgrade("--set=tls.validityDays=13")
+    release.mounts.write("/etc/capi-provider/tls", world.get("Secret", f"{NAME}-server"))
+    assert "certificate expires" in prometheus.summary_of("CertificateExpires")
+
+    release.process.kill()
+    assert "No replica is ready" in prometheus.summary_of("Down")

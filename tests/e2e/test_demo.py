@@ -1,0 +1,82 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from provider.sandbox.process import LOOPBACK, Process, fetch
+
+DEMO = [sys.executable, "-m", "provider", "demo"]
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """The demo's temporary files go here."""
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setenv("COLUMNS", "200")
+    return folder
+
+
+@pytest.fixture
+def kept(scratch, tmp_path):
+    demo = Process("the demo", [*DEMO, "--keep"], tmp_path / "output")
+    # A shell's background job ignores SIGINT, and so would its children. A handler is not inherited.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    demo.start()
+    signal.signal(signal.SIGINT, inherited)
+    yield demo
+    demo.terminate()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, int(port))) == 0
+
+
+def test_it_wakes_one_zone_and_returns_to_zero(scratch):
+    result = subprocess.run(DEMO, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "Simulated" in result.stdout
+    assert re.search(r"workers-c +0 +0 to 10 +us-east-1c +m7g.xlarge +arm64", result.stdout)
+    assert re.search(r"failure-domain.beta.kubernetes.io/zone +us-east-1c", result.stdout)
+    sizes = re.findall(r"replicas: +workers-a (\d) +workers-b (\d) +workers-c (\d)", result.stdout)
+    assert sizes == [("0", "0", "1"), ("0", "0", "0")]
+    assert max(map(len, result.stdout.splitlines())) <= 80
+    assert list(scratch.iterdir()) == []
+
+
+def test_keep_says_how_to_reach_it_and_a_signal_ends_it(kept, scratch):
+    kept.wait_until(lambda: "Ctrl-C" in kept.output(), timeout=400)
+    kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", kept.output())[1])
+    ports = re.findall(rf"{LOOPBACK}:(\d+)", kept.output() + kubeconfig.read_text())
+    assert list(map(listens, ports)) == [True] * 3
+    assert fetch(re.search(r"curl (\S+)", kept.output())[1])[0] == 200
+
+    assert kept.terminate() == 0
+    assert not any(map(listens, ports))
+    assert list(scratch.iterdir()) == []
+
+
+def test_ctrl_c_during_start_up_leaves_nothing(kept, scratch):
+    kept.wait_until(lambda: "ok etcd" in kept.output(), timeout=400)
+    (log,) = scratch.glob("*/apiserver.log")
+    port = re.search(rf"Serving securely on {LOOPBACK}:(\d+)", log.read_text())[1]
+    os.kill(kept.pid, signal.SIGINT)
+    assert kept.wait() == 130
+    assert "Traceback" not in kept.output()
+    assert not listens(port)
+    assert list(scratch.iterdir()) == []
+
+
+def test_missing_programs_get_one_line(scratch, monkeypatch):
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(scratch))
+    result = subprocess.run(DEMO, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert "KUBEBUILDER_ASSETS" in line

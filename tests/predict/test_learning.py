@@ -1,0 +1,262 @@
+"""What real Nodes teach, what is remembered, and what is never learned."""
+
+import json
+import time
+
+import pytest
+
+from provider.sandbox.crds import GROUP
+from tests.support.builders import merged, node
+from tests.support.predictions import ARCH, OLD_ZONE, OURS, TYPE, ZONE, aws
+from tests.support.waiting import eventually
+
+OBSERVED = OURS + "observed-node"
+REAL_KIB = 15_000_000
+A, B = "us-east-1a", "us-east-1b"
+
+
+class Group:
+    """`workers`, with Machines and Nodes made by hand so that each can differ."""
+
+    def __init__(self, world, manifests):
+        self.world = world
+        self.deployment = world.create(manifests)[-1]
+        self.set = self.new_set(1)
+
+    def new_set(self, revision):
+        deployment = self.world.get("MachineDeployment", "workers")
+        owner = {key: deployment[key] for key in ("apiVersion", "kind")} | {
+            k: deployment["metadata"][k] for k in ("name", "uid")
+        }
+        made = self.world.build.machine_set(f"workers-{revision}", zone=None, min_size=None, max_size=None)
+        annotations = {"machinedeployment.clusters.x-k8s.io/revision": str(revision)}
+        changes = {
+            "metadata": {"ownerReferences": [owner], "annotations": annotations},
+            "spec": {"template": deployment["spec"]["template"]},
+        }
+        return self.world.create(merged(made, changes))[0]
+
+    def join(self, name, labels=None, kib=REAL_KIB, extra=None, **overrides):
+        resources = {"cpu": "3900m", "memory": f"{kib}Ki", "pods": "58", "hugepages-2Mi": "0", **(extra or {})}
+        status = {"capacity": resources | {"cpu": "4"}, "allocatable": resources}
+        provider_id = f"aws:///{A}/i-{name}"
+        labels = {ZONE: A, TYPE: "m6i.xlarge", "kubernetes.io/hostname": name, **(labels or {})}
+        self.world.create(node(name, provider_id, labels=labels, status=status, **overrides))
+        self.world.create(self.world.build.machine(name, self.set, provider_id=provider_id, node=name))
+
+    def leave(self, name):
+        self.world.delete("Machine", name)
+        self.world.delete("Node", name)
+
+    def remembered(self):
+        text = self.world.get("MachineDeployment", "workers")["metadata"]["annotations"].get(OBSERVED)
+        return text and json.loads(text)
+
+
+@pytest.fixture
+def group(world, build, predict):
+    return Group(world, aws(build))
+
+
+def learned(seen):
+    return seen.allocatable["memory"] == REAL_KIB * 1024
+
+
+def sibling(build, name="sibling", instance_type="m6i.xlarge"):
+    inner = {"subnet": {"id": f"subnet-{B}"}}
+    return [
+        build.aws_machine_template(name, instance_type, inner),
+        build.kubeadm_config_template(name),
+        build.machine_deployment(name, zone=B),
+    ]
+
+
+def test_a_node_replaces_the_estimate_and_is_remembered_at_zero_and_across_a_restart(group, predict):
+    particular = {
+        "topology.k8s.aws/network-node-layer-1": "nn-1",
+        "node-role.kubernetes.io/x": "",
+        "id": "one",
+        "copied": "y",
+    }
+    group.join(
+        "one",
+        {"daemon.example.com/ready": "true"} | particular,
+        spec={"taints": [{"key": "by-operator", "effect": "NoSchedule"}]},
+        annotations={f"{GROUP}/labels-from-machine": "copied"},
+    )
+    eventually(group.remembered)
+    live = predict()
+    group.leave("one")
+    predict.server.restart()
+
+    for seen in (live, predict()):
+        assert seen.allocatable == {"cpu": 3900, "memory": REAL_KIB * 1024, "pods": 58, "hugepages-2Mi": 0}
+        assert (seen.capacity["cpu"], seen.labels["daemon.example.com/ready"], seen.taints) == (4000, "true", [])
+        assert not particular.keys() & seen.labels.keys()
+        assert seen.labels["kubernetes.io/hostname"] != "one"
+
+
+def test_only_a_material_change_is_written(group, predict):
+    group.join("one")
+    first = eventually(group.remembered)
+    group.join("two", kib=REAL_KIB - 8)
+    seen = predict()
+    assert seen.allocatable["memory"] == (REAL_KIB - 8) * 1024
+    assert (seen.group.survey.witnesses.to_save, group.remembered()) == (None, first)
+
+    group.join("three", kib=14_000_000)
+    eventually(lambda: group.remembered()["allocatable"]["memory"] == "14000000Ki")
+
+
+def test_a_label_on_one_node_of_several_is_not_learned_even_when_that_node_is_the_last(group, predict):
+    group.join("one", {"debug": "on", "daemon": "yes"})
+    group.join("two", {"daemon": "yes"})
+    eventually(lambda: (group.remembered() or {}).get("particular") == ["debug"])
+    assert "debug" not in predict().labels
+    group.leave("two")
+
+    seen = predict()
+    assert ("debug" in seen.labels, seen.labels["daemon"]) == (False, "yes")
+
+
+def test_a_label_that_a_daemon_adds_late_to_a_new_node_is_learned_again(group, predict, world):
+    group.join("one", {"daemon": "yes"})
+    group.join("two")
+    eventually(lambda: (group.remembered() or {}).get("particular") == ["daemon"])
+    world.patch("Node", "two", {"metadata": {"labels": {"daemon": "yes"}}})
+
+    eventually(lambda: group.remembered()["labels"].get("daemon") == "yes")
+    assert group.remembered()["particular"] == []
+
+
+@pytest.mark.parametrize("at_zero", [False, True])
+def test_an_empty_sibling_borrows_all_but_the_zone(group, predict, build, world, at_zero):
+    group.join(
+        "one",
+        {
+            "daemon": "yes",
+            "example.com/cost-allocation": "x",
+            "example.com/node": "true",
+            "topology.k8s.aws/zone-id": "use1-az1",
+            "k8s.amazonaws.com/eniConfig": A,
+        },
+    )
+    own = predict()
+    if at_zero:
+        eventually(group.remembered)
+        group.leave("one")
+    seen = predict(sibling(build), name="sibling")
+
+    assert (seen.capacity, seen.allocatable, seen.labels["daemon"]) == (own.capacity, own.allocatable, "yes")
+    assert [seen.labels[key] for key in (ZONE, "example.com/cost-allocation", "example.com/node")] == [B, "x", "true"]
+    assert not {A, "use1-az1"} & set(seen.labels.values())
+    assert not learned(predict(sibling(build, "larger", "m6i.2xlarge"), name="larger"))
+    assert OBSERVED not in world.get("MachineDeployment", "sibling")["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "inner"),
+    [
+        ("AWSMachineTemplate", {"instanceType": "m6i.2xlarge"}),
+        ("AWSMachineTemplate", {"ami": {"id": "ami-2"}}),
+        ("AWSMachineTemplate", {"rootVolume": {"size": 99}}),
+        ("KubeadmConfigTemplate", {"preKubeadmCommands": ["true"]}),
+        ("MachineDeployment", {"version": "v1.35.0"}),
+    ],
+)
+def test_a_change_of_the_templates_is_forgotten_though_the_old_node_lives(group, predict, world, kind, inner):
+    group.join("one")
+    eventually(group.remembered)
+    time.sleep(1)  # Kubernetes' timestamps are whole seconds
+    world.patch(kind, "workers", {"spec": {"template": {"spec": inner}}})
+
+    eventually(lambda: not group.remembered())
+    assert not learned(predict())
+
+
+def test_a_node_of_an_older_revision_teaches_nothing_but_one_of_the_new_does(group, predict, build, world):
+    group.join("old", {"old": "yes"}, kib=7_000_000)
+    eventually(group.remembered)
+    newer = build.aws_machine_template("newer", inner={"ami": {"id": "ami-2"}})
+    world.create(newer)
+    world.patch(
+        "MachineDeployment", "workers", {"spec": {"template": {"spec": {"infrastructureRef": {"name": "newer"}}}}}
+    )
+    assert "old" not in predict().labels
+
+    group.set = group.new_set(2)
+    group.join("new")
+    assert learned(predict())
+
+
+def test_a_renamed_template_of_equal_content_is_the_same(group, predict, build, world):
+    group.join("one")
+    eventually(group.remembered)
+    group.leave("one")
+    world.create(build.aws_machine_template("renamed"))
+    world.patch(
+        "MachineDeployment", "workers", {"spec": {"template": {"spec": {"infrastructureRef": {"name": "renamed"}}}}}
+    )
+
+    assert learned(predict())
+
+
+def test_a_group_that_moves_keeps_the_size_but_not_the_old_zone(group, predict, world):
+    group.join("one")
+    eventually(group.remembered)
+    world.patch("MachineDeployment", "workers", {"spec": {"template": {"spec": {"failureDomain": B}}}})
+
+    seen = predict()
+    assert (learned(seen), seen.labels[ZONE], seen.codes) == (True, B, set())
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [
+        {"ready": False},
+        {"spec": {"taints": [{"key": "node.cloudprovider.kubernetes.io/uninitialized", "effect": "NoSchedule"}]}},
+        {"labels": {"cluster-api/accelerator": "t4"}},
+    ],
+)
+def test_a_node_that_is_still_starting_teaches_nothing(group, predict, unfit):
+    group.join("one", **unfit)
+
+    seen = predict()
+    assert (learned(seen), seen.group.survey.witnesses.to_save) == (False, None)
+
+
+def test_a_gpu_node_teaches_only_once_its_device_plugin_runs(world, build, predict):
+    group = Group(world, aws(build, {"instanceType": "g5.xlarge"}))
+    group.join("starting", {TYPE: "g5.xlarge"})
+    assert not learned(predict())
+
+    group.join("ready", {TYPE: "g5.xlarge"}, extra={"nvidia.com/gpu": "1"})
+    assert predict().allocatable["nvidia.com/gpu"] == 1
+
+
+def test_own_nodes_win_over_the_manifests_on_the_main_labels_only(world, build, predict):
+    group = Group(world, aws(build, bootstrap=build.kubeadm_config_template(kubelet={"node-labels": "team=ml"})))
+    group.join("one", {ZONE: B, ARCH: "arm64", "team": "other"})
+
+    seen = predict()
+    assert [seen.labels[key] for key in (ZONE, OLD_ZONE, "topology.ebs.csi.aws.com/zone")] == [B] * 3
+    assert (seen.labels["beta.kubernetes.io/arch"], seen.labels["team"]) == ("arm64", "ml")
+    assert seen.codes == {"node-contradicts"}
+
+
+@pytest.mark.parametrize(("tag", "zone"), [("tag:Name", A), ("tag:tier", None)])
+def test_without_ec2_a_node_names_the_zone_only_of_a_filter_for_one_subnet(world, build, predict, tag, zone):
+    Group(world, aws(build, {"subnet": {"filters": [{"name": tag, "values": ["x"]}]}}, zone=None)).join("one")
+
+    seen = predict()
+    assert (learned(seen), seen.labels.get(ZONE)) == (True, zone)
+
+
+def test_a_damaged_memory_is_replaced_and_a_newer_one_left_alone(group, predict, world):
+    world.annotate("MachineDeployment", "workers", {OBSERVED: '{"version": 2}'})
+    group.join("one")
+    seen = predict()
+    assert (learned(seen), seen.codes, seen.group.survey.witnesses.to_save) == (True, {"bad-annotation"}, None)
+
+    world.annotate("MachineDeployment", "workers", {OBSERVED: '{"version": 1, "capacity": 3}'})
+    eventually(lambda: group.remembered().get("node") == "one")

@@ -1,0 +1,94 @@
+"""The examples, and the fields that we read, against upstream's CRDs where those lie beside the checkout."""
+
+import typing
+from functools import cache
+
+import msgspec
+import pytest
+import yaml
+
+from provider.bootstrap import eks, kubeadm
+from provider.capi import clusters, machines, scalables
+from provider.clouds import azure, contract, gcp, openstack
+from provider.clouds.aws import machines as aws_machines
+from provider.clouds.aws import network, pools
+from provider.sandbox import crds
+from provider.sandbox.control_plane import ControlPlane
+from tests.support.commands import EXAMPLES, ROOT, run
+
+CRDS = ROOT.parent / "shared" / "crds"
+pytestmark = pytest.mark.skipif(not CRDS.exists(), reason="upstream's CRDs are not beside the checkout")
+INNER = "spec.template.spec"
+SCALABLES = "machinedeployments machinesets machinepools"
+
+
+@cache
+def definitions(plural):
+    return [yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in CRDS.glob(f"*/{plural}.yaml")]
+
+
+def unknown_fields(shape, schemas, path=""):
+    """One struct serves several versions and kinds, so a field must be in at least one of the schemas."""
+    schemas = [schema.get("items", schema) for schema in schemas]
+    for argument in typing.get_args(shape):
+        yield from unknown_fields(argument, schemas, path)
+    if isinstance(shape, type) and issubclass(shape, msgspec.Struct):
+        for field in msgspec.structs.fields(shape):
+            name = field.encode_name
+            inner = [schema["properties"][name] for schema in schemas if name in schema.get("properties", {})]
+            if not inner:
+                yield f"{path}.{name}"
+            elif name not in ("metadata", "nodeRef"):  # Kubernetes' own types
+                yield from unknown_fields(field.type, inner, f"{path}.{name}")
+
+
+@pytest.mark.parametrize(
+    ("plurals", "path", "shape", "read_to_warn"),
+    [
+        (SCALABLES, "", scalables._Document, []),
+        ("machines", "", machines._Document, []),
+        ("clusters", "", clusters._Document, []),
+        ("kubeadmconfigtemplates", INNER, kubeadm._Spec, []),
+        ("eksconfigtemplates", INNER, eks._EksSpec, []),
+        ("nodeadmconfigtemplates", INNER, eks._NodeadmSpec, []),
+        ("awsmachinetemplates", INNER, aws_machines._Spec, [".failureDomain"]),
+        ("awsmachinetemplates", "status", contract._Status, []),
+        ("awsmanagedcontrolplanes", "spec", network._Spec, []),
+        ("awsclusters", "spec", network._Spec, [".vpcCni"]),
+        ("awsmachinepools", "spec", pools._GroupSpec, []),
+        ("awsmanagedmachinepools", "spec", pools._ManagedSpec, []),
+        ("awsmachines", "status", machines._OldStatus, []),
+        ("azuremachines", "status", machines._OldStatus, []),
+        ("azuremachinetemplates", INNER, azure._MachineSpec, []),
+        ("azuremachinetemplates", "status", contract._Status, []),
+        ("azureclusters", "spec", azure._Located, []),
+        ("gcpmachinetemplates", INNER, gcp._Spec, []),
+        ("gcpclusters", "spec", gcp._ClusterSpec, []),
+        ("openstackmachinetemplates", INNER, openstack._Spec, []),
+        ("openstackclusters", "spec", openstack._WithIdentity, []),
+        ("openstackclusters", "status", clusters.FailureDomainStatus, []),
+    ],
+)
+def test_every_field_that_we_read_exists(plurals, path, shape, read_to_warn):
+    versions = [v for plural in plurals.split() for crd in definitions(plural) for v in crd["spec"]["versions"]]
+    schemas = [version["schema"]["openAPIV3Schema"] for version in versions if version["served"]]
+    for key in filter(None, path.split(".")):
+        schemas = [schema["properties"][key] for schema in schemas if key in schema["properties"]]
+
+    assert sorted(set(unknown_fields(shape, schemas))) == read_to_warn
+
+
+def test_the_examples_and_their_split_pass_the_real_crds_and_read_back():
+    with ControlPlane() as plane:
+        paths = [path for path in CRDS.glob("*/*.yaml") if path.parent.name != "capi-v1beta1"]
+        crds.install_definitions(plane.api, [yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in paths])
+        for example in sorted(EXAMPLES.glob("*.yaml")):
+            for manifest in yaml.safe_load_all(example.read_bytes()):
+                plane.api.create(manifest)  # strict: an unknown field is an error
+        source = ("--kubeconfig", plane.kubeconfig())
+        assert run("groups", "-o", "json", *source).json == run("groups", "-o", "json", "-f", EXAMPLES).json
+
+        for manifest in run("split", "workers-a", *source).documents:
+            plane.api.create(manifest)
+        zones = {row["id"].rpartition("/")[2]: row["zone"] for row in run("groups", "-o", "json", *source).json}
+        assert [zones[f"workers-a-us-east-1{letter}"] for letter in "abc"] == [f"us-east-1{letter}" for letter in "abc"]
