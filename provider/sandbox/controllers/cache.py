@@ -34,7 +34,7 @@ class Cache:
         self._namespace = namespace
         self._lists: dict[str, dict[tuple[str | None, str], Json]] = {}
         self._frozen: set[str] = set()
-        self._written: dict[str, str] = {}  # uid -> resourceVersion after our last write
+        self._written: dict[str, Json] = {}  # uid -> its metadata after our last write
 
     def begin_step(self) -> None:
         self.changed = False
@@ -86,14 +86,15 @@ class Cache:
         if finalizer in finalizers:
             others = [name for name in finalizers if name != finalizer]
             self.patch(target, {"metadata": {"finalizers": others}}, locked=True)
-            self.changed = True  # the patch that ends an object is answered with its old resourceVersion
 
     def _write(self, send: Callable[[], Json]) -> Json:
         reply = send()
-        uid, version = reply["metadata"].get("uid"), reply["metadata"].get("resourceVersion")
-        # A frozen view repeats its writes; those must not keep `settle` going.
-        self.changed |= uid is None or self._written.get(uid) != version
-        self._written[uid] = version
+        metadata = reply["metadata"]
+        uid = metadata.get("uid")
+        # A frozen view repeats its writes; those must not keep `settle` going. The resourceVersion alone
+        # cannot tell: the patch that ends an object is answered with the old one.
+        self.changed |= uid is None or self._written.get(uid) != metadata
+        self._written[uid] = metadata
         return reply
 
     def _objects(self, kind: str) -> dict[tuple[str | None, str], Json]:
