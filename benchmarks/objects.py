@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from provider.sandbox.api import Json
 from provider.sandbox.controllers.nodes import aws_template_status
+from provider.sandbox.controllers.objects import owned_by
 from provider.sandbox.crds import BOOTSTRAP, GROUP, INFRASTRUCTURE
 
 NAMESPACE = "default"
@@ -30,11 +31,6 @@ def _object(group: str, kind: str, name: str, metadata: Json | None = None, **bo
 
 def _reference(group: str, kind: str, name: str) -> Json:
     return {"apiGroup": group, "kind": kind, "name": name}
-
-
-def _owned_by(owner: Json) -> list[Json]:
-    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
-    return [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True, **identity}]
 
 
 def cluster() -> list[Json]:
@@ -96,9 +92,7 @@ def deployment(name: str, number: int, replicas: int) -> Json:
 
 
 def machine_set(owner: Json) -> Json:
-    metadata = {key: owner["metadata"][key] for key in ("labels", "annotations")} | {
-        "ownerReferences": _owned_by(owner)
-    }
+    metadata = {key: owner["metadata"][key] for key in ("labels", "annotations")} | {"ownerReferences": owned_by(owner)}
     return _object(
         GROUP, "MachineSet", f"{owner['metadata']['name']}-set", metadata, spec=owner["spec"], status=owner["status"]
     )
@@ -132,7 +126,7 @@ def member(owner: Json, name: str) -> tuple[Json, Json]:
         GROUP,
         "Machine",
         name,
-        {"labels": template["metadata"]["labels"], "ownerReferences": _owned_by(owner)},
+        {"labels": template["metadata"]["labels"], "ownerReferences": owned_by(owner)},
         spec=template["spec"]
         | {"providerID": provider_id, "infrastructureRef": _reference(INFRASTRUCTURE, "AWSMachine", name)},
         status={

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from provider.sandbox.controllers.objects import owned_by
 from provider.sandbox.crds import GROUP
 from tests.support.builders import merged, node
 from tests.support.predictions import ARCH, OLD_ZONE, OURS, TYPE, ZONE, aws
@@ -25,13 +26,10 @@ class Group:
 
     def new_set(self, revision):
         deployment = self.world.get("MachineDeployment", "workers")
-        owner = {key: deployment[key] for key in ("apiVersion", "kind")} | {
-            k: deployment["metadata"][k] for k in ("name", "uid")
-        }
         made = self.world.build.machine_set(f"workers-{revision}", zone=None, min_size=None, max_size=None)
         annotations = {"machinedeployment.clusters.x-k8s.io/revision": str(revision)}
         changes = {
-            "metadata": {"ownerReferences": [owner], "annotations": annotations},
+            "metadata": {"ownerReferences": owned_by(deployment), "annotations": annotations},
             "spec": {"template": deployment["spec"]["template"]},
         }
         return self.world.create(merged(made, changes))[0]
