@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
-from provider.model.findings import Code, info, warning
+from provider.model.findings import Code, ignored_setting, info
 from provider.model.labels import comma_separated, parse_label, parse_taint
 from provider.model.machine import Amounts, KubeletSettings, Sourced
 from provider.model.quantity import DISK, MEMORY, parse_amount
@@ -95,7 +95,7 @@ class Kubelet:
                     self.add_taints((f"{t.get('key')}={t.get('value', '')}:{t.get('effect')}" for t in taints), source)
 
     def ignore(self, source: str, why: object) -> None:
-        self.settings.findings.append(warning(Code.BAD_NODE_SETTING, f"{source} is ignored: {why}"))
+        self.settings.findings.append(ignored_setting(source, why))
 
     def note_unknown(self, source: str, what: str) -> None:
         message = f"{source}: {what}, so it is left out until a Node shows it; an annotation can supply it"

@@ -73,24 +73,22 @@ def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
-def find_resource(view: View, namespace: str, reference: Reference, findings: list[Finding]) -> Resource | None:
-    """Notes why the object cannot be read. Its plain absence is left to the caller, see `is_absent`."""
+def find_resource(
+    view: View, namespace: str, reference: Reference, findings: list[Finding], if_absent: Finding | None = None
+) -> Resource | None:
+    """Notes why the object cannot be read: `if_absent` once it is known not to exist, not while it is unseen."""
     kind = resource_kind(reference)
     problem = view.problem(kind, namespace)
     view.waiting |= problem is None
     if problem:
         findings.append(warning(Code.KIND_UNREADABLE, problem))
     found = view.get(kind, namespace, reference.name)
+    if if_absent and found is None and problem == "":
+        findings.append(if_absent)
     if isinstance(found, Broken):
         findings.append(error(Code.BAD_OBJECT, found.problem))
         return None
     return found
-
-
-def is_absent(view: View, namespace: str, reference: Reference) -> bool:
-    """Known not to exist, which is more than not having been seen."""
-    kind = resource_kind(reference)
-    return view.problem(kind, namespace) == "" and view.get(kind, namespace, reference.name) is None
 
 
 def resource_kind(reference: Reference) -> Kind[Resource]:

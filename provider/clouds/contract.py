@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from provider.capi.clusters import Cluster, FailureDomainStatus
 from provider.capi.machines import InfraMachine
-from provider.capi.references import Reference
-from provider.capi.resources import Resource, find_resource, is_absent
+from provider.capi.resources import Resource, find_resource
 from provider.capi.scalables import POOL, Scalable
 from provider.kube.objects import Fields
 from provider.kube.store import View
-from provider.model.findings import Code, Finding, error, warning
+from provider.model.findings import Code, Finding, error, ignored_setting, warning
 from provider.model.labels import ARCH, OS
 from provider.model.machine import Hardware, Launch, LaunchFailure, Placement, Sourced
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, parse_amount
@@ -34,7 +33,11 @@ class Inputs(NamedTuple):
         """The Cluster's control plane or else its infrastructure, whichever is of one of these kinds."""
         references = (self.cluster.control_plane, self.cluster.infrastructure) if self.cluster else ()
         reference = next((ref for ref in references if ref and ref.kind in kinds), None)
-        return self._find(reference) if reference else None
+        if reference is None:
+            return None
+        message = f"{reference} is not there, so the region is unknown; create it, or pass its file too"
+        missing = warning(Code.MISSING_CLUSTER, message)
+        return find_resource(self.view, self.group.id.namespace, reference, self.findings, missing)
 
     def failure_domains(self, cluster_object: Resource | None = None) -> tuple[str, ...]:
         own = cluster_object.status(FailureDomainStatus).names if cluster_object else ()
@@ -51,13 +54,6 @@ class Inputs(NamedTuple):
     def refuse(self, placement: Placement, code: Code, message: str) -> None:
         placement.cannot_launch = True
         self.findings.append(error(code, f"no machine can launch: {message}"))
-
-    def _find(self, reference: Reference) -> Resource | None:
-        namespace = self.group.id.namespace
-        if is_absent(self.view, namespace, reference):
-            message = f"{reference} is not there, so the region is unknown; create it, or pass its file too"
-            self.findings.append(warning(Code.MISSING_CLUSTER, message))
-        return find_resource(self.view, namespace, reference, self.findings)
 
 
 class Cloud(NamedTuple):
@@ -93,7 +89,7 @@ def reported_hardware(inputs: Inputs) -> Hardware:
             if amount := parse_amount(resource, str(quantity)):
                 hardware.advertised[resource] = Sourced(amount, source)
         except ValueError as failure:
-            inputs.findings.append(warning(Code.BAD_NODE_SETTING, f"{source} is ignored: {failure}"))
+            inputs.findings.append(ignored_setting(source, failure))
     if arch := status.node_info.architecture:
         hardware.labels[ARCH] = Sourced(arch, template.source("status.nodeInfo.architecture"))
     if system := status.node_info.operating_system:

@@ -11,7 +11,7 @@ from provider.capi.state import OBSERVED_NODE, NewerFormatError, read_observatio
 from provider.fleet.members import Membership
 from provider.kube.store import View
 from provider.model.findings import Code, Finding, warning
-from provider.model.labels import DEPRECATED_TWIN, INSTANCE_TYPE, REGION, ZONE
+from provider.model.labels import DEPRECATED_TWIN, INSTANCE_TYPE, REGION, ZONE, either_spelling
 from provider.model.machine import Labels, Sourced, plain
 from provider.model.quantity import accelerators, parse_amounts
 from provider.predict.blueprint import Blueprint, Revision, read_revision
@@ -73,7 +73,7 @@ def read_domain_labels(view: View, kinds: Kinds, group: Scalable, blueprint: Blu
         return {}
     for machine in view.find(kinds.machines, in_cluster(group.id.namespace, group.cluster_name, domains[0])):
         node = find_node(view, machine.provider_id, machine.node_name) if isinstance(machine, Machine) else None
-        zone = node and (node.labels.get(ZONE) or node.labels.get(DEPRECATED_TWIN[ZONE]))
+        zone = node and either_spelling(node.labels, ZONE)
         if node and zone:
             source = f"Node/{node.name}, in the same failure domain"
             return {

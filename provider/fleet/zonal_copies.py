@@ -11,7 +11,7 @@ from provider.capi.scalables import REMOVING
 from provider.capi.state import OBSERVED_NODE
 from provider.kube.manifests import Manifest
 from provider.model.errors import InputError
-from provider.model.labels import DEPRECATED_TWIN, ZONE, comma_separated
+from provider.model.labels import ZONE, comma_separated, either_spelling
 from provider.predict.label_rules import names_a_place
 
 _NAME_LENGTH = 63  # a deployment's name is also a label's value
@@ -121,7 +121,7 @@ def _annotations(original: dict[str, str], api_group: str, part: Part) -> dict[s
     annotations = original | dict(zip(bounds_keys(api_group), map(str, part.bounds), strict=True))
     items = (item.partition("=") for item in comma_separated(annotations.pop(CAPACITY + "labels", "")))
     labels = {key: value for key, _, value in items}
-    old_domain = labels.get(ZONE) or labels.get(DEPRECATED_TWIN[ZONE])
+    old_domain = either_spelling(labels, ZONE)
     kept = [
         f"{key}={value}"
         for key, value in labels.items()

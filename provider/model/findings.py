@@ -68,3 +68,7 @@ def warning(code: Code, message: str) -> Finding:
 
 def info(code: Code, message: str) -> Finding:
     return Finding(code, Severity.INFO, message)
+
+
+def ignored_setting(source: str, why: object) -> Finding:
+    return warning(Code.BAD_NODE_SETTING, f"{source} is ignored: {why}")

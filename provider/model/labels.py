@@ -36,6 +36,11 @@ class Taint(Struct, frozen=True, gc=False):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
+def either_spelling(labels: dict[str, str], key: str) -> str | None:
+    """The value of a stable label, or else of its deprecated twin."""
+    return labels.get(key) or labels.get(DEPRECATED_TWIN[key])
+
+
 def check_label(key: str, value: str = "") -> None:
     """Raises ValueError for what no Node could carry."""
     if not _KEY.fullmatch(key):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from provider.bootstrap.registry import kubelet_settings
 from provider.capi.clusters import Cluster
 from provider.capi.references import Reference
-from provider.capi.resources import Resource, digest, find_resource, is_absent
+from provider.capi.resources import Resource, digest, find_resource
 from provider.capi.scalables import Scalable
 from provider.clouds.contract import Cloud, Inputs
 from provider.clouds.registry import cloud_for
@@ -86,7 +86,5 @@ def _find_template(
     if reference is None:
         return None
     namespace = group.id.namespace
-    if is_absent(view, namespace, reference):
-        message = f"{reference} is not in namespace {namespace}; create it, or correct the reference"
-        findings.append(error(Code.MISSING_TEMPLATE, message))
-    return find_resource(view, namespace, reference, findings)
+    message = f"{reference} is not in namespace {namespace}; create it, or correct the reference"
+    return find_resource(view, namespace, reference, findings, error(Code.MISSING_TEMPLATE, message))

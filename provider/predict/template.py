@@ -8,7 +8,7 @@ from msgspec import Struct
 from provider.capi.annotations import Overrides
 from provider.capi.scalables import Scalable
 from provider.capi.state import Observation
-from provider.model.findings import Code, Finding, warning
+from provider.model.findings import Code, Finding, ignored_setting, warning
 from provider.model.labels import (
     ARCH,
     DEPRECATED_TWIN,
@@ -19,6 +19,7 @@ from provider.model.labels import (
     ZONE,
     Taint,
     check_label,
+    either_spelling,
     parse_taint,
 )
 from provider.model.machine import Labels, Sourced
@@ -118,7 +119,7 @@ def _written_labels(group: Scalable, blueprint: Blueprint, findings: list[Findin
         try:
             check_label(key, label.value)
         except ValueError as failure:
-            findings.append(warning(Code.BAD_NODE_SETTING, f"{label.source} is ignored: {failure}"))
+            findings.append(ignored_setting(label.source, failure))
             del labels[key]
     return labels
 
@@ -142,8 +143,8 @@ def _contradictions(written: Labels, own: Witness | None, findings: list[Finding
     if own is None:
         return {}
     corrections: Labels = {}
-    for key, twin in DEPRECATED_TWIN.items():
-        real = own.observation.labels.get(key) or own.observation.labels.get(twin)
+    for key in DEPRECATED_TWIN:
+        real = either_spelling(own.observation.labels, key)
         if real and key in written and written[key].value != real:
             corrections[key] = Sourced(real, own.source)
             message = (
@@ -178,7 +179,7 @@ def _taints(
         try:
             written.append(Sourced(parse_taint(str(taint.value)), taint.source))
         except ValueError as failure:
-            findings.append(warning(Code.BAD_NODE_SETTING, f"{taint.source} is ignored: {failure}"))
+            findings.append(ignored_setting(taint.source, failure))
     lasting = [taint for taint in written if not is_startup_taint(taint.value)]
     return tuple({(taint.value.key, taint.value.effect): taint for taint in lasting + overrides.taints}.values())
 
