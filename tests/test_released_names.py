@@ -5,7 +5,9 @@ import inspect
 from operator import attrgetter
 from pathlib import Path
 
-RELEASED = Path(__file__).with_name("released_names.txt").read_text().splitlines()[1:]
+import pytest
+
+RELEASES = sorted(Path(__file__).with_name("released").glob("*.txt"))
 
 
 def complaint(module, entry):
@@ -26,7 +28,9 @@ def complaint(module, entry):
     return None
 
 
-def test_released_names_keep_their_place_and_arguments():
-    lines = ((importlib.import_module(module), entries) for module, *entries in map(str.split, RELEASED))
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_released_names_keep_their_place_and_arguments(release):
+    rows = map(str.split, release.read_text().splitlines()[1:])
+    lines = ((importlib.import_module(module), entries) for module, *entries in rows)
 
     assert [(m.__name__, found) for m, entries in lines for entry in entries if (found := complaint(m, entry))] == []
