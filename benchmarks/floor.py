@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 import msgspec
 
-from provider.rpc.unread import unread_handler
+from provider.rpc.server import unread_handler
 
 Replies = dict[str, dict[bytes, bytes]]
 """By call, then by `key`."""

@@ -1,5 +1,6 @@
 """The annotations that users write on a group: the in-tree provider's, and ours."""
 
+import re
 from functools import partial
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ _NOT_CARRIED = {
     CAPACITY + "dra-driver": "DRA devices: pods that claim them cannot wake this group from zero",
     CAPACITY + "csi-driver": "CSI attach limits: the autoscaler takes a new node to have none",
 }
+SHARED_MAX = OURS + "shared-max"
+_FORMAT = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]{0,252})\s*=\s*\+?([0-9]{1,18})\s*")
 
 
 class BoundsError(ValueError):
@@ -175,3 +178,22 @@ def _pool_victim(text: str) -> str:
     if text not in ("any-node", "named-node"):
         raise ValueError(f"{text!r} is neither any-node nor named-node")
     return text
+
+
+class SharedMax(NamedTuple):
+    name: str
+    max: int
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.max}"
+
+
+def read_shared_max(annotations: dict[str, str]) -> SharedMax | None:
+    """Raises ValueError."""
+    text = annotations.get(SHARED_MAX, "")
+    if match := _FORMAT.fullmatch(text):
+        return SharedMax(match[1], int(match[2]))
+    if text.strip():
+        expected = "is not NAME=N, such as workers=20, with a name of letters, digits, '.', '_' and '-'"
+        raise ValueError(unfilled_variable(text) or f"{text[:100]!r} {expected}")
+    return None

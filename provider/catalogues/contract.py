@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from provider.model.machine_type import MachineType
+from provider.model.machine import MachineType
 
 _LONGEST_NAME = 100
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from provider.catalogues.contract import Catalogue
-from provider.model.machine_type import MachineType
+from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
 TPU = "google.com/tpu"

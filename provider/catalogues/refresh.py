@@ -10,7 +10,7 @@ import click
 
 from provider.catalogues.contract import Catalogue, format_row, parse_row
 from provider.catalogues.registry import CATALOGUES
-from provider.model.machine_type import MachineType
+from provider.model.machine import MachineType
 
 _REFRESHED = "# Refreshed on "
 _ROW = re.compile(r"[\w.-]+ [1-9]\d* [1-9]\d*( \S+)*", re.ASCII)

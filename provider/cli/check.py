@@ -1,5 +1,6 @@
 """`capi-provider check`."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,8 +12,8 @@ import click
 
 from provider.cli import text
 from provider.cli.source import SourceOptions, load_snapshot, with_source
-from provider.cli.workflow import annotate
-from provider.model.errors import FileError
+from provider.cli.text import printable
+from provider.model.errors import STANDARD_INPUT, FileError
 from provider.model.findings import Finding, Severity
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 Locate = Callable[[Finding], "Location | None"]
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+_LEVELS = {"info": "notice"}
 
 
 @click.command()
@@ -78,3 +80,18 @@ def print_findings(findings: Iterable[Finding], locate: Locate | None = None) ->
         if location := locate and locate(finding):
             text.line(f"    {location}", dim=True)
         text.paragraph(finding.message, indent=4)
+
+
+def annotate(severity: str, title: str, message: str, file: str | None, line: int | None) -> None:
+    """GitHub finds a file only by its path from the repository's root."""
+    file = None if file == STANDARD_INPUT else file
+    path = os.path.relpath(file, os.environ.get("GITHUB_WORKSPACE") or None) if file else None
+    given = {"file": file if path and path.startswith("..") else path, "line": file and line, "title": title}
+    properties = ",".join(
+        f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in given.items() if value
+    )
+    click.echo(f"::{_LEVELS.get(severity, severity)} {properties}::{_escaped(message)}")
+
+
+def _escaped(text: str) -> str:
+    return "%0A".join(map(printable, text.replace("%", "%25").replace("\r", "%0D").split("\n")))

@@ -15,8 +15,8 @@ from provider.compare.switch import compare_with_in_tree
 from provider.compare.written import Side, cluster_of, compare_written
 from provider.kube.errors import ApiError
 from provider.model.errors import InputError
-from provider.sync.once import Snapshot, take_snapshot
-from provider.sync.proposals import FilesOverCluster, Proposal
+from provider.sources.proposals import FilesOverCluster, Proposal
+from provider.sources.snapshot import Snapshot, take_snapshot
 
 
 def of_files(base: SourceOptions, changed: SourceOptions) -> Comparison:
@@ -85,7 +85,7 @@ def _side(snapshot: Snapshot) -> Side:
 def _scalables(snapshot: Snapshot) -> Iterator[Scalable]:
     """All that discovery selects, with bounds or without."""
     fleet, settings = snapshot.fleet, snapshot.settings
-    yield from (group.survey.group for group in fleet.groups.values())
+    yield from (group.state.group for group in fleet.groups.values())
     for kind, namespace in sorted({tuple(key.split("/")[:2]) for key in fleet.left_out}):
         for record in snapshot.source.records(settings.kinds.scalables[kind], namespace):
             if isinstance(record.value, Scalable) and str(record.value.id) in fleet.left_out:

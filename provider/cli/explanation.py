@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from provider.cli import text
 from provider.cli.check import Locate, print_findings
 from provider.cli.limits import print_limits
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
 from provider.model.labels import HOSTNAME
 from provider.model.machine import Placement
@@ -20,7 +20,7 @@ def print_explanation(group: NodeGroup, settings: Settings, locate: Locate | Non
     template = group.template
     text.line(group.id, bold=True)
     text.line(
-        "  " + ", ".join([f"size {group.target}", f"min {group.min_size}", f"max {group.max_size}", *group.states])
+        "  " + ", ".join([f"size {group.target}", f"min {group.min_size}", f"max {group.max_size}", *group.status])
     )
     text.heading("Labels")
     _print_by_source((f"{key}={value}", source) for key, (value, source) in template.labels.items() if key != HOSTNAME)
@@ -32,9 +32,9 @@ def print_explanation(group: NodeGroup, settings: Settings, locate: Locate | Non
         text.paragraph("The size is not known, so the autoscaler gets no template.", indent=2)
     for resource, budget in template.resources.items():
         _print_budget(resource, budget)
-    _print_subnets(group.survey.blueprint.launch.placement)
+    _print_subnets(group.state.blueprint.launch.placement)
     text.heading("Price")
-    text.line(f"  {group.price.value:.4f} an hour, {group.survey.launches.offering.market}")
+    text.line(f"  {group.price.value:.4f} an hour, {group.state.launches.offering.market}")
     _print_source(group.price.source, 6)
     print_limits(group)
     _print_real_node(group, settings)
@@ -90,13 +90,13 @@ def _print_subnets(placement: Placement) -> None:
 
 def _print_real_node(group: NodeGroup, settings: Settings) -> None:
     """Against the manifests alone: a template that has learned from the Node could only agree with it."""
-    survey = group.survey
-    nodes = [member.node for member in survey.members if member.node]
+    state = group.state
+    nodes = [member.node for member in state.members if member.node]
     if not nodes:
         return
-    teacher = survey.witnesses.live.observation.node if survey.witnesses.live else None
+    teacher = state.observed_nodes.live.observation.node if state.observed_nodes.live else None
     node = next((node for node in nodes if node.name == teacher), nodes[0])
-    predicted = predict(survey.group, survey.overrides, survey.blueprint, Evidence(), settings.default_arch)
+    predicted = predict(state.group, state.overrides, state.blueprint, Evidence(), settings.default_arch)
     text.heading(f"Where Node/{node.name} differs from the manifests' prediction")
     rows = [[what, *("-" if side is None else side for side in sides)] for what, *sides in differences(predicted, node)]
     if rows:

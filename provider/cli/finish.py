@@ -3,8 +3,7 @@
 import click
 
 from provider.cli import text
-from provider.cli.duration import DURATION
-from provider.cli.source import SourceOptions, open_cluster, read_settings, with_source
+from provider.cli.source import DURATION, SourceOptions, open_cluster, read_settings, with_source
 from provider.model.errors import InputError, ProviderError
 
 

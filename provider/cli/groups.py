@@ -10,8 +10,8 @@ from provider.model.findings import Severity
 from provider.model.labels import INSTANCE_TYPE, ZONE
 
 if TYPE_CHECKING:
-    from provider.fleet.group import NodeGroup
-    from provider.sync.once import Snapshot
+    from provider.fleet.node_group import NodeGroup
+    from provider.sources.snapshot import Snapshot
 
 _COLUMNS = {"ZONE": "zone", "TYPE": "instanceType", "MIN": "min", "SIZE": "size", "MAX": "max"}
 
@@ -75,7 +75,7 @@ def _row(group: "NodeGroup") -> dict[str, Any]:
         "min": group.min_size,
         "size": group.target,
         "max": group.max_size,
-        "state": group.states or (["error"] if _has_error(group) else []),
+        "state": group.status or (["error"] if _has_error(group) else []),
         "reason": None,
     }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from provider.cli import text
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 
 
 def print_sets(fleet: Fleet) -> None:
@@ -12,7 +12,7 @@ def print_sets(fleet: Fleet) -> None:
     sets = fleet.sets.values()
     if not sets:
         return
-    several = len({group.survey.cluster_key for group in fleet.groups.values()}) > 1
+    several = len({group.state.cluster_key for group in fleet.groups.values()}) > 1
     rows = [
         ["/".join(each.id) if several else each.id.name, *map(str, (len(each.members), each.size, each.max, each.room))]
         for each in sets
@@ -23,7 +23,7 @@ def print_sets(fleet: Fleet) -> None:
 
 def set_as_json(fleet: Fleet, group: NodeGroup) -> dict[str, Any]:
     """Nothing for a group that is in no set."""
-    whole = fleet.sets.get(group.survey.share.set_id) if group.survey.share else None
+    whole = fleet.sets.get(group.state.share.set_id) if group.state.share else None
     return {"set": {"name": whole.id.name, "size": whole.size, "max": whole.max}} if whole else {}
 
 

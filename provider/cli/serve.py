@@ -1,18 +1,35 @@
 """`capi-provider serve`."""
 
 import os
+import signal
 import threading
 
 import click
 
-from provider.cli.duration import DURATION
-from provider.cli.signals import StopSignals
-from provider.cli.source import workload_api
+from provider.cli.source import DURATION, workload_api
 from provider.model.defaults import DEFAULT_SPOT_REFUSALS
 from provider.model.errors import InputError
 
 _GRACE_SECONDS = 3.0
 _FILE = click.Path()
+
+
+class StopSignals:
+    """Only the main thread may make one, or wait."""
+
+    def __init__(self) -> None:
+        self.first = threading.Event()
+        self.second = threading.Event()
+        # A thread that is starting another can take the signal, and a main thread that waits on a lock then sleeps on.
+        self._wakeups, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: (self.second if self.first.is_set() else self.first).set())
+
+    def wait_for_first(self) -> None:
+        while not self.first.is_set():
+            os.read(self._wakeups, 1)
 
 
 @click.command(context_settings={"auto_envvar_prefix": "CAPI_PROVIDER"})
@@ -102,7 +119,7 @@ def serve(
     from provider.rpc.service import Service
     from provider.rpc.tls import Certificates
     from provider.scaling.writers import Writers
-    from provider.sync.keeper import Keeper
+    from provider.sync.cache import FleetCache
 
     configure_logs(log_level)
     addresses = socket_file or Address.parse(address, "--address"), Address.parse(http_address, "--http-address")
@@ -113,16 +130,16 @@ def serve(
     management = Api(Client(kubeconfig), settings.api_versions)
     workload = workload_api(workload_kubeconfig, workload_in_cluster) or management
 
-    keeper = Keeper(management, workload, settings, stop)
-    writers = Writers(management, keeper, stop)
-    metrics = Metrics(keeper, writers.journal, certificates)
-    server = Server(Service(keeper, writers.scaler), metrics.calls, addresses[0], certificates)
+    cache = FleetCache(management, workload, settings, stop)
+    writers = Writers(management, cache, stop)
+    metrics = Metrics(cache, writers.journal, certificates)
+    server = Server(Service(cache, writers.scaler), metrics.calls, addresses[0], certificates)
     probes = Probes(
-        addresses[1], lambda: "stopping" if stopping.is_set() else keeper.problem(), metrics.registry, keeper.supervisor
+        addresses[1], lambda: "stopping" if stopping.is_set() else cache.problem(), metrics.registry, cache.supervisor
     )
     where = {"socket": str(socket_file.path)} if socket_file else {"port": server.port}
     log.info("listening", **where, http_port=probes.port, tls=needs_tls, dry_run=dry_run)
-    for part in (writers, keeper, probes, server):
+    for part in (writers, cache, probes, server):
         part.start()
 
     signals.wait_for_first()

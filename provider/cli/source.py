@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -13,10 +14,10 @@ from provider.model.errors import InputError, ProviderError
 
 if TYPE_CHECKING:
     from provider.fleet.fleet import Fleet
-    from provider.fleet.group import NodeGroup
+    from provider.fleet.node_group import NodeGroup
     from provider.fleet.settings import Settings
     from provider.kube.api import Api
-    from provider.sync.once import LiveSource, Snapshot, Source
+    from provider.sources.snapshot import LiveSource, Snapshot, Source
 
 CLASS_HINT = (
     "A topology entry gives a group only if its ClusterClass is among the files, and `check` finds both readable."
@@ -47,6 +48,22 @@ _OPTIONS = (
         help="As for serve.",
     ),
 )
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        import durationpy
+
+        with suppress(ValueError, OverflowError):
+            seconds: float = durationpy.from_str(value).total_seconds() if isinstance(value, str) else value
+            if seconds >= 0:
+                return seconds
+        raise click.BadParameter(f"{value!r} is not a duration such as 90s or 2m", ctx, param)
+
+
+DURATION = _Duration()
 
 
 class SourceOptions(NamedTuple):
@@ -87,7 +104,7 @@ def with_snapshot(command: Callable[..., None]) -> Callable[..., None]:
 
 def load_snapshot(options: SourceOptions, priced: str = "") -> "Snapshot":
     """Prints a note for each thing that could not be consulted. `priced` is a GROUP whose price will be shown."""
-    from provider.sync.once import take_snapshot
+    from provider.sources.snapshot import take_snapshot
 
     settings = read_settings(options)
     snapshot = take_snapshot(
@@ -130,7 +147,7 @@ def open_source(options: SourceOptions, settings: "Settings") -> "Source":
 def open_cluster(options: SourceOptions, settings: "Settings") -> "LiveSource":
     from provider.kube.api import Api
     from provider.kube.client import Client
-    from provider.sync.once import LiveSource
+    from provider.sources.snapshot import LiveSource
 
     management = Api(Client.like_kubectl(options.kubeconfig, options.context), settings.api_versions)
     return LiveSource(management, workload_api(options.workload_kubeconfig, options.workload_in_cluster) or management)
@@ -148,11 +165,11 @@ def workload_api(kubeconfig: str | None, in_cluster: bool) -> "Api | None":
 
 def matching_ids(fleet: "Fleet", wanted: str) -> list[str]:
     """By the whole id, or by its last parts: the name, or namespace/name. Failing those, by a topology entry's name."""
-    from provider.fleet.checks import topology_entry
+    from provider.fleet.state import topology_entry
 
     ids = [key for key in (*fleet.groups, *fleet.left_out) if f"/{key}".endswith(f"/{wanted}")]
     entries = (
-        (key, group.survey.group.cluster_name, topology_entry(group.survey)) for key, group in fleet.groups.items()
+        (key, group.state.group.cluster_name, topology_entry(group.state)) for key, group in fleet.groups.items()
     )
     return ids or [
         key for key, cluster, entry in entries if entry and wanted in (entry.name, f"{cluster}-{entry.name}")

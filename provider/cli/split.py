@@ -13,9 +13,9 @@ from provider.model.labels import comma_separated
 
 if TYPE_CHECKING:
     from provider.fleet.fleet import Fleet
-    from provider.fleet.group import NodeGroup
+    from provider.fleet.node_group import NodeGroup
     from provider.kube.manifests import Manifest
-    from provider.sync.once import Snapshot
+    from provider.sources.snapshot import Snapshot
 
 
 @click.command()
@@ -45,15 +45,15 @@ def split(
       capi-provider split workers --instance-types m6i.xlarge,m5.xlarge \\
         --spot --on-demand-fallback --shared-max 30 > pool.yaml
     """
-    from provider.fleet.pool_plan import Wishes
-    from provider.fleet.split import Request, split_entry, split_group
     from provider.kube.yaml_documents import dump_documents
+    from provider.spread.pool_plan import SplitOptions
+    from provider.spread.split import Request, split_entry, split_group
 
-    wishes = Wishes(comma_separated(instance_types or ""), spot, on_demand_fallback, shared_max)
-    if instance_types is not None and not wishes.instance_types:
+    options = SplitOptions(comma_separated(instance_types or ""), spot, on_demand_fallback, shared_max)
+    if instance_types is not None and not options.instance_types:
         raise InputError("--instance-types names no type")
     source, kinds, wanted = snapshot.source, snapshot.settings.kinds, comma_separated(zones)
-    request = Request(wishes, snapshot.settings.from_files)
+    request = Request(options, snapshot.settings.from_files)
     result = None
     if not matching_ids(snapshot.fleet, group):
         result = split_entry(snapshot.topologies, group, wanted, kinds, source.manifest, request)
@@ -61,7 +61,7 @@ def split(
         found = find_group(snapshot, group)
         request = request._replace(preview=partial(_preview, snapshot, found))
         result = split_group(snapshot.fleet, found, wanted, kinds, source.manifest, request)
-        _refuse_overwriting(snapshot, found, result.documents if wishes.need_templates else ())
+        _check_no_overwrite(snapshot, found, result.documents if options.need_templates else ())
     click.echo(dump_documents(result.documents), nl=False)
     for step in result.advice:
         text.note(step)
@@ -71,19 +71,19 @@ def _preview(snapshot: "Snapshot", original: "NodeGroup", manifests: Sequence["M
     from dataclasses import replace
 
     from provider.fleet.settings import Selector
-    from provider.sync.once import take_snapshot
-    from provider.sync.proposals import Drafts, Proposal
+    from provider.sources.proposals import Drafts, Proposal
+    from provider.sources.snapshot import take_snapshot
 
-    namespace = original.survey.group.id.namespace
+    namespace = original.state.group.id.namespace
     settings = replace(snapshot.settings, selectors=[Selector(namespace)], from_files=True)
     return take_snapshot(Proposal(Drafts(manifests, namespace), snapshot.source, settings.kinds), settings).fleet
 
 
-def _refuse_overwriting(snapshot: "Snapshot", original: "NodeGroup", manifests: Sequence["Manifest"]) -> None:
+def _check_no_overwrite(snapshot: "Snapshot", original: "NodeGroup", manifests: Sequence["Manifest"]) -> None:
     """Other groups may use a machine template that happens to have one of the new names."""
     from provider.capi.resources import resource_kind
 
-    group = original.survey.group
+    group = original.state.group
     if manifests and (reference := group.template.infrastructure):
         existing = {record.name for record in snapshot.source.records(resource_kind(reference), group.id.namespace)}
         for each in manifests:

@@ -11,8 +11,8 @@ from provider.fit.demands import Demands, demands_of
 from provider.fit.judge import Judge, Verdict
 from provider.fit.pods import Pod, is_placed, pod_id
 from provider.fit.reasons import Reason, ReasonCode
-from provider.fit.surroundings import Surroundings
 from provider.fit.words import counted, listed
+from provider.fit.workload_objects import WorkloadObjects
 from provider.kube.objects import Broken
 
 _ROWS = 4
@@ -41,7 +41,7 @@ class _Answer(NamedTuple):
     rows: tuple[_Row, ...] = ()
 
 
-def print_verdicts(pods: Sequence[Pod | Broken], around: Surroundings, judge: Judge) -> bool:
+def print_verdicts(pods: Sequence[Pod | Broken], around: WorkloadObjects, judge: Judge) -> bool:
     """Returns whether some pod is stuck."""
     names = text.short_names([group.id for group in judge.groups])
     answers: dict[Demands, _Answer] = {}

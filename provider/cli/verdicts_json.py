@@ -12,7 +12,7 @@ from provider.fit.demands import Demands, demands_of
 from provider.fit.judge import Column, Judge
 from provider.fit.pods import Pod, is_placed, pod_id
 from provider.fit.reasons import Reason, ReasonCode
-from provider.fit.surroundings import Surroundings
+from provider.fit.workload_objects import WorkloadObjects
 from provider.kube.objects import Broken
 
 _KEPT = 256
@@ -36,7 +36,7 @@ def _whole(reason: Reason) -> _Reason:
     return _Reason(reason.code, f"{reason.message}: {reason.detail}" if reason.detail else reason.message)
 
 
-def print_rows(pods: Sequence[Pod | Broken], around: Surroundings, judge: Judge) -> bool:
+def print_rows(pods: Sequence[Pod | Broken], around: WorkloadObjects, judge: Judge) -> bool:
     """Returns whether some pod is stuck."""
     ids = [group.id for group in judge.groups]
     own = [tuple(map(_whole, (*group.own_reasons, *group.doubts))) for group in judge.groups]

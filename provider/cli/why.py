@@ -34,8 +34,8 @@ def why(options: SourceOptions, pod: str, output: str | None) -> None:
     from provider.fit.judge import Judge
     from provider.fit.words import listed
     from provider.kube.manifests import Manifests
-    from provider.sync.once import LiveSource, take_snapshot
-    from provider.sync.pods import PartialSource, ask_cluster, ask_files
+    from provider.sources.pods import PartialSource, ask_cluster, ask_files
+    from provider.sources.snapshot import LiveSource, take_snapshot
 
     namespace, name = _parse_pod(pod, options.namespace)
     options = options._replace(namespace="")
@@ -44,17 +44,17 @@ def why(options: SourceOptions, pod: str, output: str | None) -> None:
     if isinstance(source, LiveSource):
         partial = PartialSource(source)
         snapshot = take_snapshot(partial, settings)
-        question = ask_cluster(partial, snapshot.fleet, namespace, name)
+        inputs = ask_cluster(partial, snapshot.fleet, namespace, name)
     else:
         snapshot = take_snapshot(source, settings)
-        question = ask_files(cast(Manifests, source), snapshot.fleet, namespace, name)
-    for each in (*snapshot.notes, *question.notes):
+        inputs = ask_files(cast(Manifests, source), snapshot.fleet, namespace, name)
+    for each in (*snapshot.notes, *inputs.notes):
         text.note(f"note: {text.printable(each)}")
 
-    groups = candidates(snapshot.fleet, question.around, snapshot.uncertain)
-    stuck = (print_rows if output else print_verdicts)(question.pods, question.around, Judge(groups))
+    groups = candidates(snapshot.fleet, inputs.around, snapshot.uncertain)
+    stuck = (print_rows if output else print_verdicts)(inputs.pods, inputs.around, Judge(groups))
     where = f" in namespace {namespace}" if namespace else ""
-    if not question.pods:
+    if not inputs.pods:
         text.note(
             f"No pod or workload{where} is in the files." if options.files else f"No pod{where} is unschedulable."
         )

@@ -47,7 +47,7 @@ def _place(inputs: Inputs, placement: Placement, domain: Sourced[str] | None) ->
     reached = [each for each in domains if not domain or each.name == domain.value]
     if domain and not reached:
         message = f"{domain.source} is {domain.value!r}; use one of {', '.join(placement.failure_domains)}"
-        inputs.refuse(placement, Code.INVALID_ZONE, message, domain.source)
+        inputs.mark_unlaunchable(placement, Code.INVALID_ZONE, message, domain.source)
     elif len(reached) == 1:
         placement.single_zone = True
         zone = reached[0].zone.name

@@ -80,7 +80,7 @@ class Inputs(NamedTuple):
         if re.fullmatch(placement.domain_pattern, zone.value):
             return True
         message = f"{zone.source} is {zone.value!r}, which is no zone of the region; use a name such as {example}"
-        self.refuse(placement, Code.INVALID_ZONE, message, zone.source)
+        self.mark_unlaunchable(placement, Code.INVALID_ZONE, message, zone.source)
         return False
 
     def only_zone(self, placement: Placement, zones: Sequence[str], source: str, example: str) -> Sourced[str] | None:
@@ -96,7 +96,7 @@ class Inputs(NamedTuple):
             info(Code.NO_SINGLE_ZONE, f"it has no zone label: {why}", failure_domain_place(self.group))
         )
 
-    def refuse(self, placement: Placement, code: Code, message: str, at: Place | str | None = None) -> None:
+    def mark_unlaunchable(self, placement: Placement, code: Code, message: str, at: Place | str | None = None) -> None:
         placement.cannot_launch = True
         self.findings.append(error(code, f"no machine can launch: {message}", at))
 

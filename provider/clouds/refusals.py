@@ -26,7 +26,7 @@ _EC2_SHARED_QUOTAS = {"vt": "g"} | dict.fromkeys("acdhimrtz", "standard")
 _AZURE_VCPUS = re.compile(r"(?<=[a-z])\d+(-\d+)?")
 
 
-def reach(failure: LaunchFailure) -> tuple[FailureClass, QuotaScope]:
+def classify_refusal(failure: LaunchFailure) -> tuple[FailureClass, QuotaScope]:
     """The scope counts only for a quota."""
     if not failure.out_of_resources:
         return FailureClass.OTHER, QuotaScope.FAMILY

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from provider.catalogues.contract import Catalogue
 from provider.model.findings import Code, Finding, warning
 from provider.model.labels import ARCH, INSTANCE_TYPE
-from provider.model.machine import Hardware, Sourced
-from provider.model.machine_type import MachineType
+from provider.model.machine import Hardware, MachineType, Sourced
 from provider.model.places import cite
 
 

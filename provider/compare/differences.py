@@ -4,10 +4,32 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
-from provider.compare.outline import Outline
+from provider.capi.annotations import Bounds, SharedMax
+from provider.model.labels import HOSTNAME, INSTANCE_TYPE, ZONE, Taint
+from provider.model.machine import plain
+from provider.predict.template import Template
 
 T = TypeVar("T")
 Value = str | int | None
+
+
+class Outline(NamedTuple):
+    id: str
+    bounds: Bounds
+    labels: Mapping[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    allocatable: Mapping[str, int] = {}
+    shared_max: SharedMax | None = None
+
+    @property
+    def summary(self) -> str:
+        named = filter(None, map(self.labels.get, (INSTANCE_TYPE, ZONE)))
+        return ", ".join([*named, f"min {self.bounds.min}", f"max {self.bounds.max}"])
+
+
+def outline_of(group_id: str, bounds: Bounds, template: Template) -> Outline:
+    labels = {key: value for key, value in plain(template.labels).items() if key != HOSTNAME}
+    return Outline(group_id, bounds, labels, tuple(taint.value for taint in template.taints), template.allocatable)
 
 
 class Part(StrEnum):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from provider.capi.annotations import CAPACITY, RESOURCE_ANNOTATIONS, Bounds, bounds_keys
 from provider.capi.resources import Resource
 from provider.capi.scalables import PAUSED, Scalable
-from provider.compare.outline import Outline
+from provider.compare.differences import Outline
 from provider.model.labels import ARCH, DEPRECATED_TWIN, HOSTNAME, INSTANCE_TYPE, OS, REGION, ZONE, Taint, check_label
 from provider.model.quantity import CPU, MEMORY, PODS, parse_amount
 

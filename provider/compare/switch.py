@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from provider.capi.annotations import Bounds
 from provider.capi.resources import Resource
 from provider.capi.scalables import Scalable
-from provider.compare.differences import Comparison, differences
+from provider.compare.differences import Comparison, Outline, differences, outline_of
 from provider.compare.in_tree import Objects, in_tree_outlines
-from provider.compare.outline import Outline, outline_of
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
 from provider.model.findings import Code
 
@@ -38,7 +37,7 @@ def compare_with_in_tree(
 
 
 def _first_node(group: NodeGroup | None) -> Mapping[str, str]:
-    members = group.survey.members if group else []
+    members = group.state.members if group else []
     return next((member.node.labels for member in members if member.node), {})
 
 
@@ -50,8 +49,8 @@ def _as_served(group: NodeGroup) -> Outline | None:
 
 
 def _notes(group: NodeGroup) -> Iterator[str]:
-    if (group.min_size, group.max_size) != group.survey.bounds and group.states:
-        yield f"the bounds of {group.id} are those of its present state: {', '.join(group.states)}"
+    if (group.min_size, group.max_size) != group.state.bounds and group.status:
+        yield f"the bounds of {group.id} are those of its present state: {', '.join(group.status)}"
     if not group.template.has_size:
         yield f"the size of {group.id} is not known, so it has no template; `capi-provider check` gives the fix"
     yield from (f"{group.id}: {finding.message}" for finding in group.findings if finding.code in _WORTH_A_NOTE)

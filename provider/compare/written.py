@@ -3,15 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from provider.capi.annotations import Bounds, bounds_keys, read_overrides
+from provider.capi.annotations import Bounds, SharedMax, bounds_keys, read_overrides
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.scalables import GroupId
-from provider.capi.shared_max import SharedMax
-from provider.compare.differences import Comparison, differences
-from provider.compare.outline import Outline, outline_of
+from provider.compare.differences import Comparison, Outline, differences, outline_of
+from provider.fleet.checks.report import Reported
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import UNBOUNDED, NodeGroup
-from provider.fleet.report import Reported
+from provider.fleet.node_group import UNBOUNDED, NodeGroup
 from provider.fleet.settings import Settings
 from provider.kube.objects import Broken
 from provider.model.findings import Severity
@@ -62,26 +60,26 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
 
 
 def cluster_of(group: NodeGroup) -> ClusterId:
-    return group.survey.group.id.namespace, group.survey.group.cluster_name
+    return group.state.group.id.namespace, group.state.group.cluster_name
 
 
 def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | None) -> dict[str, Outline]:
     outlines = {}
     for group in (each for each in fleet.groups.values() if only is None or cluster_of(each) in only):
-        survey, scalable, pool = group.survey, group.survey.group, group.survey.blueprint.launch
-        high = min(survey.bounds.max, pool.max_size.value if pool.max_size else UNBOUNDED)
-        low = min(max(survey.bounds.min, pool.min_size.value if pool.min_size else 0), high)
-        template = predict(scalable, survey.overrides, survey.blueprint, Evidence(), settings.default_arch)
+        state, scalable, pool = group.state, group.state.group, group.state.blueprint.launch
+        high = min(state.bounds.max, pool.max_size.value if pool.max_size else UNBOUNDED)
+        low = min(max(state.bounds.min, pool.min_size.value if pool.min_size else 0), high)
+        template = predict(scalable, state.overrides, state.blueprint, Evidence(), settings.default_arch)
         entry = scalable.labels.get(TOPOLOGY_NAME_LABELS.get(scalable.id.kind, ""))
         key = _entry_key(scalable.id.kind, cluster_of(group), entry) if entry else group.id
-        shared_max = survey.share and SharedMax(survey.share.set_id.name, survey.share.max)
+        shared_max = state.share and SharedMax(state.share.set_id.name, state.share.max)
         outlines[key] = outline_of(group.id, Bounds(low, high), template)._replace(shared_max=shared_max)
     return outlines
 
 
 def _can_launch(side: Side, group_id: str) -> bool:
     """The server holds the max of a group that cannot. A doubtful value may be a mere placeholder."""
-    return group_id in side.uncertain or not side.fleet.groups[group_id].survey.blueprint.launch.placement.cannot_launch
+    return group_id in side.uncertain or not side.fleet.groups[group_id].state.blueprint.launch.placement.cannot_launch
 
 
 def _entry_key(kind: str, cluster: ClusterId, entry: str) -> str:

@@ -22,9 +22,9 @@ from provider.fit.nodes import (
 )
 from provider.fit.pods import DAEMON_SETS, Pod, pod_id
 from provider.fit.reasons import Reason, not_judged
-from provider.fit.surroundings import Surroundings
+from provider.fit.workload_objects import WorkloadObjects
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.findings import Code
 from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, INSTANCE_TYPE, REGION, ZONE
@@ -67,7 +67,7 @@ def model_nodes(group: NodeGroup) -> list[Node]:
     """The Nodes that the autoscaler may copy in place of our template. The most typical comes first."""
     nodes = [
         node
-        for member in group.survey.members
+        for member in group.state.members
         if (node := member.node) and can_teach(node, accelerated=False)
         if not any(taint.key in _NO_MODEL_TAINTS for taint in node.taints)
     ]
@@ -75,7 +75,7 @@ def model_nodes(group: NodeGroup) -> list[Node]:
     return sorted(nodes, key=lambda node: (-shapes[node.taints], parse_amounts(node.allocatable)[MEMORY], node.name))
 
 
-def candidates(fleet: Fleet, around: Surroundings, uncertain: Mapping[str, Uncertain]) -> list[Candidate]:
+def candidates(fleet: Fleet, around: WorkloadObjects, uncertain: Mapping[str, Uncertain]) -> list[Candidate]:
     """`uncertain` is by group id."""
     daemon_sets = [
         _DaemonSet(
@@ -87,7 +87,7 @@ def candidates(fleet: Fleet, around: Surroundings, uncertain: Mapping[str, Uncer
     ]
     groups = fleet.groups.values()
     clusters = {_cluster(group) for group in groups}
-    with_nodes = {_cluster(group) for group in groups if any(member.node for member in group.survey.members)}
+    with_nodes = {_cluster(group) for group in groups if any(member.node for member in group.state.members)}
     found = []
     for group in groups:
         hidden = around.hides_templates and any(each.code is Code.KIND_UNREADABLE for each in group.findings)
@@ -108,12 +108,12 @@ def candidates(fleet: Fleet, around: Surroundings, uncertain: Mapping[str, Uncer
 
 
 def _starting(group: NodeGroup) -> int:
-    settled = sum(bool(each.has_node or each.failure) and not each.leaving for each in group.survey.members)
-    return 0 if group.survey.hold is Hold.PAUSED else max(0, group.target - settled)
+    settled = sum(bool(each.has_node or each.failure) and not each.leaving for each in group.state.members)
+    return 0 if group.state.hold is Hold.PAUSED else max(0, group.target - settled)
 
 
 def _cluster(group: NodeGroup) -> str:
-    return f"{group.survey.group.id.namespace}/{group.survey.group.cluster_name}"
+    return f"{group.state.group.id.namespace}/{group.state.group.cluster_name}"
 
 
 def _from_template(
@@ -131,7 +131,7 @@ def _from_template(
 
 def _unsure_of_template(group: NodeGroup, uncertain: Uncertain | None) -> Iterator[tuple[Part, str]]:
     if any(finding.code is Code.MISSING_CLUSTER for finding in group.findings):
-        yield (LABEL, ABSENT_KEYS), f"Cluster/{group.survey.group.cluster_name} is not there"
+        yield (LABEL, ABSENT_KEYS), f"Cluster/{group.state.group.cluster_name} is not there"
     if uncertain:
         cause = f"the files cannot tell the outcome of {uncertain.cause}"
         for what, keys in ((LABEL, uncertain.labels), (RESOURCE, uncertain.resources)):
@@ -150,7 +150,7 @@ def _object_of(source: str) -> str:
     return f"{place.kind}/{place.name}" if place and place.kind else str(source)
 
 
-def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], around: Surroundings) -> NewNode:
+def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], around: WorkloadObjects) -> NewNode:
     """It carries the DaemonSets' and static pods that the Node runs, and of those it lacks only the critical."""
     node = nodes[0]
     labels = as_simulated(node.labels)
@@ -194,7 +194,7 @@ def _differences(nodes: list[Node]) -> Iterator[tuple[Part, str]]:
             yield (RESOURCE, resource), cause
 
 
-def _unseen_daemon_sets(around: Surroundings) -> Unsure:
+def _unseen_daemon_sets(around: WorkloadObjects) -> Unsure:
     if DAEMON_SETS.name in around.unreadable:
         return _taken_by("DaemonSets cannot be listed")
     broken = around.broken(DAEMON_SETS)

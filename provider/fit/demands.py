@@ -9,9 +9,9 @@ from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.rules import Everywhere, Ports, Request, Rule, Tolerations, Unsure, doubt
 from provider.fit.selectors import Requirement
 from provider.fit.specs import PodSpec, amounts
-from provider.fit.surroundings import LIMIT_RANGES, RUNTIME_CLASSES, Surroundings, UnseenError
 from provider.fit.volumes import volume_rules
 from provider.fit.words import listed, rounded
+from provider.fit.workload_objects import LIMIT_RANGES, RUNTIME_CLASSES, UnseenError, WorkloadObjects
 from provider.kube.objects import Broken
 from provider.model.quantity import PODS
 
@@ -24,7 +24,7 @@ class Demands(NamedTuple):
     """Why the autoscaler grows no group for this pod, however well it fits."""
 
 
-def demands_of(pod: Pod | Broken, around: Surroundings) -> Demands:
+def demands_of(pod: Pod | Broken, around: WorkloadObjects) -> Demands:
     if isinstance(pod, Broken):
         return Demands((Everywhere(Reason(ReasonCode.BAD_POD, pod.problem)),))
     spec = around.admitted(pod)
@@ -77,7 +77,7 @@ def _placement(pod: Pod, spec: PodSpec) -> Iterator[Rule]:
             yield doubt(f"the skew of its topology spread over {spread.topology_key}")
 
 
-def _doubts(pod: Pod, spec: PodSpec, around: Surroundings) -> Iterator[Rule]:
+def _doubts(pod: Pod, spec: PodSpec, around: WorkloadObjects) -> Iterator[Rule]:
     if spec.affinity.pod_affinity.required:
         yield doubt("its pod affinity")
     if spec.affinity.pod_anti_affinity.required:

@@ -7,8 +7,8 @@ from provider.capi.last_failure import FailureClass
 from provider.capi.scalables import PAUSED
 from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.status import AutoscalerStatus, GroupStatus
-from provider.fleet.caps import Cap, Cause
-from provider.fleet.group import NodeGroup
+from provider.fleet.caps.cap import Cap, Cause
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.findings import Severity
 
@@ -30,7 +30,7 @@ def blocks(group: NodeGroup, *, has_size: bool, status: AutoscalerStatus | None)
         yield Reason(
             ReasonCode.SIZE_UNKNOWN, "its node's size is not known, so the autoscaler has no template", fix=fix
         )
-    if failure := next((each.failure for each in group.survey.members if each.failure and not each.leaving), None):
+    if failure := next((each.failure for each in group.state.members if each.failure and not each.leaving), None):
         message = f"its launches fail with {failure.code}"
         yield Reason(ReasonCode.LAUNCH_FAILING, message, _one_line(failure.message), _OTHER_HARDWARE)
     if status and group.id in status.groups:
@@ -54,16 +54,16 @@ def _capped(group: NodeGroup, cap: Cap) -> Reason:
 
 
 def _bounds(group: NodeGroup) -> Iterator[Reason]:
-    survey, target = group.survey, group.target
-    if survey.hold is Hold.PAUSED:
-        own = PAUSED in survey.group.annotations
-        fix = f"remove its annotation {PAUSED}" if own else f"unpause Cluster/{survey.group.cluster_name}"
+    state, target = group.state, group.target
+    if state.hold is Hold.PAUSED:
+        own = PAUSED in state.group.annotations
+        fix = f"remove its annotation {PAUSED}" if own else f"unpause Cluster/{state.group.cluster_name}"
         yield Reason(ReasonCode.PAUSED, "it is paused" if own else "its Cluster is paused", fix=fix)
     yield from (_capped(group, cap) for cap in group.caps if cap.max <= target)
-    if target >= survey.bounds.max:
-        fix = f"raise its annotation {bounds_keys(survey.group.api_group)[1]}"
-        yield Reason(ReasonCode.AT_MAX, f"it is at its max of {survey.bounds.max}", fix=fix)
-    elif (limit := survey.blueprint.launch.max_size) and target >= limit.value:
+    if target >= state.bounds.max:
+        fix = f"raise its annotation {bounds_keys(state.group.api_group)[1]}"
+        yield Reason(ReasonCode.AT_MAX, f"it is at its max of {state.bounds.max}", fix=fix)
+    elif (limit := state.blueprint.launch.max_size) and target >= limit.value:
         yield Reason(ReasonCode.AT_MAX, f"it is at its pool's max of {limit.value}", fix=f"raise {limit.source}")
 
 

@@ -43,8 +43,8 @@ class Column:
         of_kind = [(convert(self.rule.reason(node)),) if distance else () for node, distance in answers]
         return list(map(of_kind.__getitem__, self.kinds.of_group))
 
-    def refusals(self) -> list[int]:
-        """Equal numbers stand for equal refusals, and 0 for none."""
+    def mismatches(self) -> list[int]:
+        """Equal numbers stand for equal mismatches, and 0 for none."""
         numbers = [number * (distance >= NEAR_MISS) for number, distance in enumerate(self.of_kind, 1)]
         return list(map(numbers.__getitem__, self.kinds.of_group))
 
@@ -58,17 +58,17 @@ class Verdict:
     """Those with something to say."""
     distances: list[float]
     ignored: tuple[Reason, ...]
-    handicaps: list[float]
+    growth_penalties: list[float]
     """How far each group is from growing; 0 if it can."""
 
     def fits(self) -> list[bool]:
         return list(map(NEAR_MISS.__gt__, self.distances))
 
     def can_grow(self) -> list[bool]:
-        return [not (handicap or self.ignored) for handicap in self.handicaps]
+        return [not (penalty or self.ignored) for penalty in self.growth_penalties]
 
     def waking(self) -> list[int]:
-        both = enumerate(zip(self.distances, self.handicaps, strict=True))
+        both = enumerate(zip(self.distances, self.growth_penalties, strict=True))
         return [] if self.ignored else [at for at, (distance, held) in both if distance < NEAR_MISS and not held]
 
     def is_certain(self, group: int) -> bool:
@@ -81,23 +81,23 @@ class Verdict:
         return [*self.ignored, *(each for each in answers if each.code is not ReasonCode.NOT_JUDGED)]
 
     def reasons(self, group: int, *, with_fixes: bool = False) -> list[Reason]:
-        """The refusals, then what keeps it from growing, then what was not judged."""
+        """The mismatches, then what keeps it from growing, then what was not judged."""
         node, own, doubts = self.groups[group].node, self.groups[group].own_reasons, self.groups[group].doubts
         answers = [(each.rule, each.rule.reason(node)) for each in self.columns if each.distances[group]]
-        refusals = [
+        mismatches = [
             replace(reason, fix=rule.fix(node)) if with_fixes else reason
             for rule, reason in answers
             if reason.code is not ReasonCode.NOT_JUDGED
         ]
-        return [*refusals, *own, *(each for _, each in answers if each.code is ReasonCode.NOT_JUDGED), *doubts]
+        return [*mismatches, *own, *(each for _, each in answers if each.code is ReasonCode.NOT_JUDGED), *doubts]
 
     def nearest_first(self) -> list[list[int]]:
         """All groups. Those that are stopped by the same things stand together."""
-        total = list(map(add, self.distances, self.handicaps))
-        refusals = list(zip(*(each.refusals() for each in self.columns), total, strict=True))
+        total = list(map(add, self.distances, self.growth_penalties))
+        mismatches = list(zip(*(each.mismatches() for each in self.columns), total, strict=True))
         alike: dict[Hashable, list[int]] = {}
         for at in sorted(range(len(total)), key=total.__getitem__):
-            key = refusals[at][:-1] if self.distances[at] >= NEAR_MISS else self.groups[at].blocks
+            key = mismatches[at][:-1] if self.distances[at] >= NEAR_MISS else self.groups[at].blocks
             alike.setdefault(key, []).append(at)
         return list(alike.values())
 
@@ -105,7 +105,7 @@ class Verdict:
 class Judge:
     def __init__(self, groups: Sequence[Candidate]) -> None:
         self.groups = groups
-        self._handicaps = [(_BLOCKED if g.node.has_size else _SIZELESS) * bool(g.blocks) for g in groups]
+        self._growth_penalties = [(_BLOCKED if g.node.has_size else _SIZELESS) * bool(g.blocks) for g in groups]
         self._kinds = cache(self._sort_groups)
         self._column = lru_cache(_KEPT_COLUMNS)(self._ask)
 
@@ -114,7 +114,7 @@ class Judge:
         distances = [0.0] * len(self.groups)
         for column in columns:
             distances = list(map(add, distances, column.distances))
-        return Verdict(self.groups, columns, distances, demands.ignored, self._handicaps)
+        return Verdict(self.groups, columns, distances, demands.ignored, self._growth_penalties)
 
     def _ask(self, rule: Rule) -> Column:
         kinds = self._kinds(rule.reads)

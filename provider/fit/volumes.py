@@ -8,12 +8,12 @@ from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.rules import Everywhere, Rule, doubt
 from provider.fit.selectors import ANYWHERE, Terms
 from provider.fit.storage import Claim, ClaimTemplate, StorageClass
-from provider.fit.surroundings import CLAIMS, STORAGE_CLASSES, VOLUMES, Surroundings, UnseenError
+from provider.fit.workload_objects import CLAIMS, STORAGE_CLASSES, VOLUMES, UnseenError, WorkloadObjects
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-def volume_rules(pod: Pod, around: Surroundings) -> Iterator[Rule]:
+def volume_rules(pod: Pod, around: WorkloadObjects) -> Iterator[Rule]:
     claims = _claims(pod)
     for name, template in claims.items():
         try:
@@ -41,17 +41,17 @@ def _claims(pod: Pod) -> dict[str, ClaimTemplate | None]:
     return claims
 
 
-def _refusal(message: str, fix: str) -> Rule:
+def _mismatch(message: str, fix: str) -> Rule:
     return Everywhere(Reason(ReasonCode.VOLUME, message, fix=fix))
 
 
-def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, around: Surroundings) -> Iterator[Rule]:
+def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, around: WorkloadObjects) -> Iterator[Rule]:
     claim = template if template and not around.has(CLAIMS, name, namespace) else around.get(CLAIMS, name, namespace)
     if claim is None:
-        yield _refusal(f"PersistentVolumeClaim {name} does not exist", "create it, or correct the pod's claimName")
+        yield _mismatch(f"PersistentVolumeClaim {name} does not exist", "create it, or correct the pod's claimName")
         return
     if claim.metadata.deletion_timestamp:
-        yield _refusal(f"PersistentVolumeClaim {name} is being deleted", "let it go, then create it and the pod again")
+        yield _mismatch(f"PersistentVolumeClaim {name} is being deleted", "let it go, then create it and the pod again")
         return
     if "ReadWriteOncePod" in claim.spec.access_modes:
         yield doubt(f"whether another pod holds volume {name}, which is ReadWriteOncePod")
@@ -59,26 +59,26 @@ def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, arou
     wanted = claim.spec.volume_name
     volume = around.get(VOLUMES, wanted) if wanted and not lost else around.reserved_volumes.get((namespace, name))
     if lost or (wanted and not volume):
-        yield _refusal(f"volume {name} has lost its PersistentVolume {wanted}", "restore it, or make a new claim")
+        yield _mismatch(f"volume {name} has lost its PersistentVolume {wanted}", "restore it, or make a new claim")
     elif volume:
         remedy = "restore the volume from a snapshot where this group is"
         for terms in (volume.terms, volume.labelled_terms):
             yield from _place(f"volume {name}", "is in", terms, remedy)
     elif node := claim.metadata.annotations.get(_SELECTED_NODE):
         message = f"volume {name} is being made for Node {node}, and no new node can use it"
-        yield _refusal(message, f"if that Node is gone, remove the claim's annotation {_SELECTED_NODE}")
+        yield _mismatch(message, f"if that Node is gone, remove the claim's annotation {_SELECTED_NODE}")
     else:
         yield from _unbound_rules(name, claim, around)
 
 
-def _unbound_rules(name: str, claim: ClaimTemplate, around: Surroundings) -> Iterator[Rule]:
+def _unbound_rules(name: str, claim: ClaimTemplate, around: WorkloadObjects) -> Iterator[Rule]:
     storage_class = _storage_class(claim, around)
     waits = storage_class is not None and storage_class.volume_binding_mode == "WaitForFirstConsumer"
     if not (storage_class and (waits or around.from_files)):
         cause = f"its StorageClass {claim.class_name} does not exist" if claim.class_name else "it has no StorageClass"
         if storage_class:
             cause = f"StorageClass {storage_class.metadata.name} binds before the pod is placed"
-        yield _refusal(f"volume {name} is not bound, and {cause}", f"see the Events: kubectl describe pvc {name}")
+        yield _mismatch(f"volume {name} is not bound, and {cause}", f"see the Events: kubectl describe pvc {name}")
         return
     class_name = storage_class.metadata.name
     free = [term for each in around.free_volumes.get(class_name, ()) if each.suits(claim) for term in each.terms]
@@ -88,7 +88,7 @@ def _unbound_rules(name: str, claim: ClaimTemplate, around: Surroundings) -> Ite
         message = (
             f"volume {name} is not bound, and StorageClass {class_name} makes no volume and has no free one for it"
         )
-        yield _refusal(message, "create a PersistentVolume that suits the claim")
+        yield _mismatch(message, "create a PersistentVolume that suits the claim")
         return
     remedy = "widen the class's allowedTopologies" if storage_class.terms else "create a PersistentVolume here"
     yield from _place(f"volume {name} of StorageClass {class_name}", "can only be in", terms, remedy)
@@ -96,7 +96,7 @@ def _unbound_rules(name: str, claim: ClaimTemplate, around: Surroundings) -> Ite
         yield doubt(f"where volume {name} is made: StorageClass {class_name} binds before the pod is placed")
 
 
-def _storage_class(claim: ClaimTemplate, around: Surroundings) -> StorageClass | None:
+def _storage_class(claim: ClaimTemplate, around: WorkloadObjects) -> StorageClass | None:
     if claim.class_name:
         return around.get(STORAGE_CLASSES, claim.class_name)
     if claim.class_name is not None:
@@ -110,6 +110,6 @@ def _storage_class(claim: ClaimTemplate, around: Surroundings) -> StorageClass |
 
 def _place(subject: str, verb: str, terms: Terms, remedy: str) -> Iterator[Rule]:
     if not terms:
-        yield _refusal(f"{subject} has a node affinity that no node can match", "correct the PersistentVolume")
+        yield _mismatch(f"{subject} has a node affinity that no node can match", "correct the PersistentVolume")
     elif ANYWHERE[0] not in terms:
         yield VolumePlace(ReasonCode.VOLUME, subject, terms, verb, remedy)

@@ -12,13 +12,13 @@ from provider.capi.annotations import Bounds
 from provider.capi.machines import Machine, in_cluster
 from provider.capi.nodes import find_node
 from provider.capi.scalables import CANDIDATES, GroupId
-from provider.fleet.eligibility import group_bounds
+from provider.fleet.caps.restrictions import Restrictions
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import Neighbours, NodeGroup, assemble, promised_addresses
-from provider.fleet.restrictions import Restrictions
+from provider.fleet.node_group import Neighbours, NodeGroup, assemble, promised_addresses
+from provider.fleet.observed_nodes import Siblings
+from provider.fleet.rules import LeftOut, group_bounds
 from provider.fleet.settings import Settings
-from provider.fleet.siblings import Siblings
-from provider.fleet.survey import LeftOut, Survey, survey
+from provider.fleet.state import GroupState, read_state
 from provider.kube.objects import Broken, Kind
 from provider.kube.store import Store, View
 from provider.model.facts import Query
@@ -50,7 +50,7 @@ class _Memo(Generic[K, V]):
 
 
 class _Assembled(NamedTuple):
-    survey: Survey
+    state: GroupState
     neighbours: Neighbours
     group: NodeGroup | LeftOut
 
@@ -63,7 +63,7 @@ class FleetBuilder:
         self._store = store
         self._settings = settings
         self._candidates = _Memo(store, self._list_candidates)
-        self._surveys = _Memo(store, self._survey)
+        self._states = _Memo(store, self._read_state)
         self._foreign = _Memo(store, self._is_foreign)
         self._assembled: dict[GroupId, _Assembled] = {}
 
@@ -74,12 +74,12 @@ class FleetBuilder:
             if not changes and now < self.fleet.expires:
                 return self.fleet
             candidates = self._candidates.update(self._settings.kinds.scalables, changes)
-            results = self._surveys.update((key for ids in candidates.values() for key in ids), changes)
-            surveys = [result for result in results.values() if isinstance(result, Survey)]
-            foreign = self._foreign.update({each.cluster_key for each in surveys}, changes)
+            results = self._states.update((key for ids in candidates.values() for key in ids), changes)
+            states = [result for result in results.values() if isinstance(result, GroupState)]
+            foreign = self._foreign.update({each.cluster_key for each in states}, changes)
             left_out = {str(key): result for key, result in results.items() if isinstance(result, LeftOut)}
-            left_out |= {str(s.group.id): _foreign(s) for s in surveys if foreign[s.cluster_key]}
-            self._assemble([each for each in surveys if not foreign[each.cluster_key]])
+            left_out |= {str(s.group.id): _foreign(s) for s in states if foreign[s.cluster_key]}
+            self._assemble([each for each in states if not foreign[each.cluster_key]])
             groups, node_keys = {}, {}
             for group_id, (_, _, group) in self._assembled.items():
                 if isinstance(group, NodeGroup):
@@ -94,7 +94,7 @@ class FleetBuilder:
 
     def wanted(self) -> tuple[set[Kind[Any]], set[Query[Any]]]:
         """The providers' kinds and the cloud facts that the last build looked for."""
-        views = [view for view, _ in self._surveys.entries.values()]
+        views = [view for view, _ in self._states.entries.values()]
         return set().union(*(view.kinds for view in views)), set().union(*(view.queries for view in views))
 
     def sample_kinds(self) -> set[Kind[Any]]:
@@ -106,7 +106,7 @@ class FleetBuilder:
                     references = (each.template.infrastructure, each.template.bootstrap)
                     samples[tuple(reference and reference.kind for reference in references)] = each.id
         for group_id in samples.values():
-            self._survey(view, group_id)
+            self._read_state(view, group_id)
         return view.kinds
 
     def _list_candidates(self, view: View, kind: str) -> list[GroupId]:
@@ -115,8 +115,8 @@ class FleetBuilder:
             for each in view.find(self._settings.kinds.scalables[kind], CANDIDATES)
         )
 
-    def _survey(self, view: View, group_id: GroupId) -> Survey | LeftOut | None:
-        return _alone(group_id, lambda: survey(view, self._settings, group_id))
+    def _read_state(self, view: View, group_id: GroupId) -> GroupState | LeftOut | None:
+        return _alone(group_id, lambda: read_state(view, self._settings, group_id))
 
     def _is_foreign(self, view: View, cluster: tuple[str, str]) -> bool:
         """It has healthy Machines, and none of its Nodes is in our workload cluster."""
@@ -128,18 +128,18 @@ class FleetBuilder:
                 has_healthy |= machine.healthy
         return has_healthy and not self._settings.from_files
 
-    def _assemble(self, surveys: list[Survey]) -> None:
-        siblings = Siblings(each.witnesses for each in surveys)
+    def _assemble(self, states: list[GroupState]) -> None:
+        siblings = Siblings(each.observed_nodes for each in states)
         promised: Counter[str] = Counter()
-        for each in surveys:
+        for each in states:
             if subnet := _counted_subnet(each):
                 promised[subnet] += promised_addresses(each)
 
         assembled = {}
-        for each in surveys:
-            neighbours = Neighbours(siblings.best(each.witnesses), promised.get(_counted_subnet(each), 0))
+        for each in states:
+            neighbours = Neighbours(siblings.best(each.observed_nodes), promised.get(_counted_subnet(each), 0))
             entry = self._assembled.get(each.group.id)
-            if entry is None or entry.survey is not each or entry.neighbours != neighbours:
+            if entry is None or entry.state is not each or entry.neighbours != neighbours:
                 group = _alone(each.group.id, partial(assemble, each, neighbours, self._settings))
                 entry = _Assembled(each, neighbours, group)
             assembled[each.group.id] = entry
@@ -156,12 +156,12 @@ def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:
         return LeftOut(message, error(Code.BAD_OBJECT, message))
 
 
-def _counted_subnet(each: Survey) -> str:
+def _counted_subnet(each: GroupState) -> str:
     placement = each.blueprint.launch.placement
     return placement.subnet.value if placement.subnet and placement.free_addresses is not None else ""
 
 
-def _foreign(each: Survey) -> LeftOut:
+def _foreign(each: GroupState) -> LeftOut:
     message = (
         f"Cluster/{each.group.cluster_name} has running Machines, but none of their Nodes is in the workload "
         "cluster, so the autoscaler would delete them as unregistered. Point --workload-kubeconfig at that "

@@ -5,10 +5,10 @@ import math
 from msgspec import Struct, structs
 
 from provider.capi.machines import provider_key
-from provider.fleet.group import NodeGroup, name_key
 from provider.fleet.instances import parse_placeholder
+from provider.fleet.node_group import NodeGroup, name_key
+from provider.fleet.rules import LeftOut
 from provider.fleet.sets import GroupSet, SetId
-from provider.fleet.survey import LeftOut
 from provider.model.errors import NotFoundError
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from provider.capi.annotations import SHARED_MAX, SharedMax, read_shared_max
 from provider.capi.scalables import GroupId, Scalable
-from provider.capi.shared_max import SHARED_MAX, SharedMax, read_shared_max
 from provider.model.findings import Code, Finding, error
 from provider.model.places import annotation_place
 

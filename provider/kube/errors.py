@@ -2,7 +2,7 @@
 
 import msgspec
 
-from provider.model.errors import ProviderError, RefusedError, UnavailableError
+from provider.model.errors import ProviderError, RejectedError, UnavailableError
 
 _LONGEST_RETRY_AFTER = 60
 
@@ -47,7 +47,7 @@ class ApiError(ProviderError):
         return error
 
 
-class DryRunError(RefusedError):
+class DryRunError(RejectedError):
     """The write was not sent."""
 
 

@@ -16,9 +16,8 @@ from provider.kube.api import Api, parse_reply
 from provider.kube.errors import ApiError, ConnectionLostError, NotServedError, Status
 from provider.kube.objects import Fields, Identity, Kind, Record
 from provider.kube.store import Store
-from provider.model.backoff import Backoff
 from provider.model.errors import ProviderError
-from provider.model.supervisor import Supervisor
+from provider.model.supervisor import Backoff, Supervisor
 
 log = structlog.get_logger()
 

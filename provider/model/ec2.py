@@ -5,7 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 from msgspec import Struct
 
 from provider.model.facts import Query
-from provider.model.machine_type import MachineType
+from provider.model.machine import MachineType
 
 T = TypeVar("T")
 InstanceType = MachineType

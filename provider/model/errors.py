@@ -16,7 +16,7 @@ class NotFoundError(ProviderError):
     """No such node group."""
 
 
-class RefusedError(ProviderError):
+class RejectedError(ProviderError):
     """The request is well formed, but the group's state forbids it. Nothing was changed."""
 
 

@@ -1,13 +1,12 @@
 """Runs every background thread: retries what fails, and tells when a thread is dead or stuck."""
 
 import math
+import random
 import threading
 import time
 from collections.abc import Callable
 
 import structlog
-
-from provider.model.backoff import Backoff
 
 log = structlog.get_logger()
 
@@ -17,6 +16,22 @@ UNTIL_WOKEN = math.inf
 
 Step = Callable[[], float | None]
 """One round of a thread's work. Returns the seconds until the next round, or None when there is no more."""
+
+
+class Backoff:
+    def __init__(self, first: float, longest: float) -> None:
+        self._first = first
+        self._longest = longest
+        self._next = first
+
+    def pause(self) -> float:
+        """Seconds to wait: doubling, and jittered so that replicas do not retry in step."""
+        pause = self._next * random.uniform(0.5, 1)
+        self._next = min(self._next * 2, self._longest)
+        return pause
+
+    def reset(self) -> None:
+        self._next = self._first
 
 
 class _Thread(threading.Thread):

@@ -48,10 +48,10 @@ def lasting_labels(seen: Observation, blueprint: Blueprint) -> dict[str, str]:
 
 
 def updated_resources(
-    seen: Observation, witnessed: dict[str, Budget], estimated: dict[str, Budget], blueprint: Blueprint
+    seen: Observation, observed: dict[str, Budget], estimated: dict[str, Budget], blueprint: Blueprint
 ) -> dict[str, Budget]:
     now, before = expectation(blueprint, seen.capacity), seen.expected
-    budgets = {PODS: estimated[PODS]} | witnessed
+    budgets = {PODS: estimated[PODS]} | observed
     for resource, withheld in now.withheld.items():
         budget = budgets[resource]
         really = budget.capacity - budget.allocatable
@@ -61,14 +61,14 @@ def updated_resources(
             steps = withheld_steps(resource, budget.capacity, blueprint.launch.hardware, blueprint.kubelet)
             rest = (Step("withheld besides", really - explained, budget.start.source),) if really > explained else ()
             budgets[resource] = budget._replace(withheld=(*steps, *rest))
-    for resource in _restated(seen, now, witnessed, estimated, blueprint):
+    for resource in _restated(seen, now, observed, estimated, blueprint):
         budgets.pop(resource, None)
         budgets |= {resource: estimated[resource]} if resource in estimated else {}
     return budgets
 
 
 def _restated(
-    seen: Observation, now: Expected, witnessed: dict[str, Budget], estimated: dict[str, Budget], blueprint: Blueprint
+    seen: Observation, now: Expected, observed: dict[str, Budget], estimated: dict[str, Budget], blueprint: Blueprint
 ) -> set[str]:
     """The resources of which the Node no longer knows better than the manifests."""
     if before := seen.expected:
@@ -78,10 +78,10 @@ def _restated(
         restated |= {DISK} if before.disks != now.disks else set()
     else:  # with no record of what was expected, a limit in the manifests may be new
         restated = {PODS} if blueprint.kubelet.max_pods or blueprint.kubelet.pods_per_core else set()
-        sizes = [budgets[DISK].capacity for budgets in (witnessed, estimated) if DISK in budgets]
+        sizes = [budgets[DISK].capacity for budgets in (observed, estimated) if DISK in budgets]
         restated |= {DISK} if sizes and min(sizes) < 0.9 * max(sizes) else set()
     if _repartitioned(seen, now.labels):
-        restated |= accelerators(dict.fromkeys((*witnessed, *estimated), 1)).keys()
+        restated |= accelerators(dict.fromkeys((*observed, *estimated), 1)).keys()
     return restated
 
 

@@ -12,7 +12,7 @@ from provider.predict.carry_over import updated_resources
 from provider.predict.label_rules import gpu_partitions
 
 
-class Witness(NamedTuple):
+class ObservedNode(NamedTuple):
     """A real Node of the same machine."""
 
     observation: Observation
@@ -21,14 +21,14 @@ class Witness(NamedTuple):
     """It was made from other templates, so what they have changed applies on top."""
 
 
-def machine_resources(blueprint: Blueprint, witness: Witness | None, labels: Labels) -> dict[str, Budget]:
+def machine_resources(blueprint: Blueprint, observed_node: ObservedNode | None, labels: Labels) -> dict[str, Budget]:
     budgets = estimate(blueprint.launch.hardware, blueprint.kubelet)
     if gpu_partitions(plain(labels)):  # how many slices there are, and under which name, is set elsewhere
         budgets.pop(NVIDIA_GPU, None)
-    if witness and witness.other_version:
-        return updated_resources(witness.observation, _witnessed(witness), budgets, blueprint)
+    if observed_node and observed_node.other_version:
+        return updated_resources(observed_node.observation, _observed(observed_node), budgets, blueprint)
     # Replaced whole, since balancing compares resources key for key.
-    return {PODS: budgets[PODS]} | _witnessed(witness) if witness else budgets
+    return {PODS: budgets[PODS]} | _observed(observed_node) if observed_node else budgets
 
 
 def overridden(machine: dict[str, Budget], overrides: Overrides) -> dict[str, Budget]:
@@ -43,11 +43,11 @@ def overridden(machine: dict[str, Budget], overrides: Overrides) -> dict[str, Bu
     return dict(sorted(budgets.items()))
 
 
-def _witnessed(witness: Witness) -> dict[str, Budget]:
-    allocatable = parse_amounts(witness.observation.allocatable)
+def _observed(observed_node: ObservedNode) -> dict[str, Budget]:
+    allocatable = parse_amounts(observed_node.observation.allocatable)
     budgets = {}
-    for resource, amount in (allocatable | parse_amounts(witness.observation.capacity)).items():
+    for resource, amount in (allocatable | parse_amounts(observed_node.observation.capacity)).items():
         withheld = amount - allocatable.get(resource, 0)
-        steps = (Step("withheld by the kubelet", withheld, witness.source),) if withheld else ()
-        budgets[resource] = Budget(Sourced(amount, witness.source), withheld=steps)
+        steps = (Step("withheld by the kubelet", withheld, observed_node.source),) if withheld else ()
+        budgets[resource] = Budget(Sourced(amount, observed_node.source), withheld=steps)
     return budgets

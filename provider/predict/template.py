@@ -30,16 +30,16 @@ from provider.predict.blueprint import Blueprint
 from provider.predict.carry_over import lasting_labels
 from provider.predict.contradictions import check_labels, check_resources
 from provider.predict.label_rules import is_startup_taint, is_synced, is_zonal
-from provider.predict.resources import Witness as Witness
+from provider.predict.resources import ObservedNode as ObservedNode
 from provider.predict.resources import machine_resources, overridden
 
 _REGION_KEYS = (REGION, DEPRECATED_TWIN[REGION])
 
 
 class Evidence(NamedTuple):
-    resources: Witness | None = None
+    resources: ObservedNode | None = None
     """The best witness: the group's own, a sibling's, or the one remembered."""
-    own: Witness | None = None
+    own: ObservedNode | None = None
     """The group's own, live or remembered, from the zone and subnet that it still has."""
     domain_labels: Labels | None = None
     """Zone and region, from any Node in the group's failure domain."""
@@ -127,28 +127,28 @@ def _written_labels(group: Scalable, blueprint: Blueprint, findings: list[Findin
     return labels
 
 
-def _with_lasting_labels(witness: Witness | None, blueprint: Blueprint) -> Witness | None:
-    if not (witness and witness.other_version):
-        return witness
-    seen = witness.observation
-    return witness._replace(observation=replace(seen, labels=lasting_labels(seen, blueprint)))
+def _with_lasting_labels(observed_node: ObservedNode | None, blueprint: Blueprint) -> ObservedNode | None:
+    if not (observed_node and observed_node.other_version):
+        return observed_node
+    seen = observed_node.observation
+    return observed_node._replace(observation=replace(seen, labels=lasting_labels(seen, blueprint)))
 
 
 def _seen_labels(blueprint: Blueprint, evidence: Evidence) -> Labels:
     labels = dict(evidence.domain_labels or {})
-    for witness in filter(None, (evidence.own, _with_lasting_labels(evidence.resources, blueprint))):
-        seen = witness.observation.labels
-        same_place = blueprint.revision and witness.observation.placement == blueprint.revision.placement
+    for observed_node in filter(None, (evidence.own, _with_lasting_labels(evidence.resources, blueprint))):
+        seen = observed_node.observation.labels
+        same_place = blueprint.revision and observed_node.observation.placement == blueprint.revision.placement
         zone_applies = same_place and blueprint.launch.placement.single_zone
         labels |= {
-            key: Sourced(value, witness.source)
+            key: Sourced(value, observed_node.source)
             for key, value in seen.items()
             if zone_applies or not is_zonal(key, seen) or (same_place and key in _REGION_KEYS)
         }
     return labels
 
 
-def _contradictions(written: Labels, own: Witness | None, findings: list[Finding]) -> Labels:
+def _contradictions(written: Labels, own: ObservedNode | None, findings: list[Finding]) -> Labels:
     """Where the group's own Nodes disagree with the manifests on one of the main labels, they win."""
     if own is None:
         return {}

@@ -15,7 +15,7 @@ from provider.model.errors import UnavailableError
 from provider.rpc.tls import Certificates
 from provider.scaling.journal import Journal
 from provider.scaling.work import find_work
-from provider.sync.keeper import Keeper
+from provider.sync.cache import FleetCache
 
 _PREFIX = "capi_provider_"
 _BUCKETS = (0.0001, 0.001, 0.01, 0.05, 0.25, 1.0, 2.5, 5.0)
@@ -36,9 +36,9 @@ class CallStats:
 
 
 class Metrics(Collector):
-    def __init__(self, keeper: Keeper, journal: Journal, certificates: Certificates | None) -> None:
+    def __init__(self, cache: FleetCache, journal: Journal, certificates: Certificates | None) -> None:
         self.calls: dict[str, CallStats] = {}
-        self._keeper = keeper
+        self._cache = cache
         self._journal = journal
         self._certificates = certificates
         self.registry = CollectorRegistry()
@@ -51,16 +51,16 @@ class Metrics(Collector):
         operations, launches = self._journal.counts()
         yield _counter("scale_operations", "Scaling requests", "group operation result", operations.items())
         yield _counter("failed_launches", "Machines whose launch failed", "group code", launches.items())
-        keeper = self._keeper
-        yield _gauge("ready", "1 while the picture of the cluster is current", "", [((), not keeper.problem())])
-        watches = {(w.kind.name, w.scope): w.age for w in list(keeper.watches) if w.listed or w.problem}
+        cache = self._cache
+        yield _gauge("ready", "1 while the picture of the cluster is current", "", [((), not cache.problem())])
+        watches = {(w.kind.name, w.scope): w.age for w in list(cache.watches) if w.listed or w.problem}
         yield _gauge(
             "watch_age_seconds",
             "Time since a kind was last known to be current",
             "kind scope",
             watches.items(),
         )
-        ages = keeper.lookups.ages().items()
+        ages = cache.lookups.ages().items()
         yield _gauge("cloud_data_age_seconds", "Age of the oldest answer from the cloud", "region data", ages)
         expiries = self._certificates.expiries() if self._certificates else {}
         rows = [((name,), at) for name, at in expiries.items()]
@@ -79,15 +79,15 @@ class Metrics(Collector):
 
     def _groups(self) -> Iterator[Metric]:
         try:
-            fleet = self._keeper.latest()
+            fleet = self._cache.latest()
         except UnavailableError:
             fleet = Fleet()
         groups = fleet.groups.values()
         yield _gauge("group_target_size", "Target size", "group", [((g.id,), g.target) for g in groups])
         yield _gauge("group_min_size", "Min as reported", "group", [((g.id,), g.min_size) for g in groups])
         yield _gauge("group_max_size", "Max as reported", "group", [((g.id,), g.max_size) for g in groups])
-        with self._keeper.store.lock:  # from the store, so that a group that was left out midway shows too
-            work = find_work(View(self._keeper.store), self._keeper.settings)
+        with self._cache.store.lock:  # from the store, so that a group that was left out midway shows too
+            work = find_work(View(self._cache.store), self._cache.settings)
         held = {(g.id,): 0 for g in groups} | {(str(key),): len(each.machine_names) for key, each in work.items()}
         yield _gauge("group_removals", "Removals that are not finished", "group", held.items())
         findings = Counter((group.id, f.code, f.severity) for group in groups for f in group.findings)

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 import structlog
@@ -18,7 +18,6 @@ from provider.rpc.metrics import CallStats
 from provider.rpc.service import Context, Service
 from provider.rpc.socket_file import SocketFile
 from provider.rpc.tls import Certificates
-from provider.rpc.unread import unread_handler
 
 log = structlog.get_logger()
 
@@ -33,10 +32,11 @@ _GET_OPTIONS = "NodeGroupGetOptions"
 _STATUS = {
     errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
     errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
-    errors.RefusedError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.RejectedError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.DeadlineError: grpc.StatusCode.DEADLINE_EXCEEDED,
     errors.NoTemplateError: grpc.StatusCode.UNIMPLEMENTED,  # the one code that skips just that group
 }
+T = TypeVar("T")
 
 
 class Server:
@@ -131,3 +131,25 @@ def _status(failure: Exception, call: str) -> tuple[grpc.StatusCode, str]:
         return _STATUS.get(type(failure), grpc.StatusCode.UNAVAILABLE), str(failure)
     log.exception("call failed unexpectedly", call=call)
     return grpc.StatusCode.INTERNAL, f"{call} failed unexpectedly; the server's log has the cause"
+
+
+class _InPlace(ThreadPoolExecutor):
+    """grpcio accepts no other kind of executor."""
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        done: Future[T] = Future()
+        done.set_result(work(*arguments, **keywords))
+        return done
+
+
+def unread_handler(answer: Callable[[], bytes]) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    """`answer` runs on the thread that accepts all calls, so it must not wait for anything.
+
+    On the wire a unary request is a stream of one. Declared as a stream, grpcio does not wait for it.
+    """
+
+    def handle(*_: object) -> bytes:
+        return answer()
+
+    handle.experimental_thread_pool = _InPlace()  # type: ignore[attr-defined]
+    return grpc.stream_unary_rpc_method_handler(handle)

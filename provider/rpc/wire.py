@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from provider.capi.annotations import Options
-from provider.fleet.group import NodeGroup
 from provider.fleet.instances import Instance, State
+from provider.fleet.node_group import NodeGroup
 from provider.model.errors import InputError
 from provider.model.labels import ARCH, OS
 from provider.model.machine import plain

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from provider.sandbox.control_plane import PROVIDER, ControlPlane
 from provider.sandbox.controllers.cloud import Cloud
 from provider.sandbox.controllers.simulation import Simulation
 from provider.sandbox.narrator import Narrator, short_name
-from provider.sandbox.pending_pod import play_pending_pod
+from provider.sandbox.process import isolated_environment
 from provider.sandbox.server import Server
 from provider.sandbox.sold_out import play_sold_out_zone
 
@@ -31,6 +32,9 @@ _COLUMNS = {
     "Type": "node.kubernetes.io/instance-type",
     "Arch": "kubernetes.io/arch",
 }
+_ARGUMENTS = ("why", "api", "-n", "shop")
+_UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+_WHY_WIDTH = "77"
 
 
 def run(console: Console, *, keep: bool) -> None:
@@ -201,3 +205,20 @@ def _amount(resource: str, quantity: k8s.Quantity) -> str:
     if size and resource in ("memory", "ephemeral-storage"):
         return f"{int(size[1]) * 1024 ** ('', 'Ki', 'Mi', 'Gi').index(size[2]) / 2**30:.1f} GiB"
     return quantity.string
+
+
+def play_pending_pod(out: Narrator, plane: ControlPlane) -> None:
+    out.step("Another pod stays pending. Why?")
+    with out.working("examples/workloads: a pod of 14.5Gi, its volume, and two DaemonSets"):
+        plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
+        for manifest in examples.load("workloads/shop.yaml"):
+            plane.api.create(manifest | ({"status": _UNSCHEDULABLE} if manifest["kind"] == "Pod" else {}))
+    command = [sys.executable, "-m", "provider", *_ARGUMENTS, f"--kubeconfig={plane.kubeconfig()}"]
+    environment = isolated_environment() | {"COLUMNS": _WHY_WIDTH}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    if done.returncode != 1 or not done.stdout:
+        raise ProviderError(f"`why` should find that the pod fits no group, but said: {done.stdout}{done.stderr}")
+    out.gap()
+    out.call(f"capi-provider {' '.join(_ARGUMENTS)}", "")
+    out.gap()
+    out.say(done.stdout.rstrip())

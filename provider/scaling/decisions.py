@@ -8,7 +8,7 @@ from provider.capi.machines import Machine, provider_key
 from provider.capi.scalables import Scalable
 from provider.capi.state import Removal, Removals
 from provider.fleet import rules
-from provider.model.errors import RefusedError
+from provider.model.errors import RejectedError
 
 HasNode = Callable[[Machine], bool]
 
@@ -26,7 +26,7 @@ class Size(NamedTuple):
 
 def increase(group: Scalable, size: Size, bounds: Bounds, delta: int) -> Size:
     if size.target + delta > bounds.max:
-        raise RefusedError(f"{group.id} cannot grow from {size.target} by {delta}: its max is {bounds.max}")
+        raise RejectedError(f"{group.id} cannot grow from {size.target} by {delta}: its max is {bounds.max}")
     return Size(size.replicas + delta, size.removals)
 
 
@@ -46,7 +46,7 @@ def decrease(
     pending.sort(key=lambda machine: (machine.created, machine.name), reverse=True)
     entries = {m.uid: Removal(m.name, now, only_without_node=True) for m in pending[: count - lowered]}
     if not (lowered or entries):
-        raise RefusedError(f"{group.id} has no replica without a Node, and a decrease removes no other")
+        raise RejectedError(f"{group.id} has no replica without a Node, and a decrease removes no other")
     return Size(size.replicas - lowered, size.removals | entries)
 
 
@@ -75,4 +75,4 @@ def commit(size: Size, done: Sequence[str], abandoned: Sequence[str], machines: 
 
 def check_min(group: Scalable, before: int, after: int, bounds: Bounds) -> None:
     if after < min(before, bounds.min):
-        raise RefusedError(f"{group.id} cannot shrink from {before} to {after}: its min is {bounds.min}")
+        raise RejectedError(f"{group.id} cannot shrink from {before} to {after}: its min is {bounds.min}")

@@ -12,11 +12,11 @@ from provider.fleet.fleet import Fleet
 from provider.fleet.rules import Hold
 from provider.kube.api import Api
 from provider.kube.store import View
-from provider.model.backoff import Backoff
 from provider.model.errors import ProviderError
+from provider.model.supervisor import Backoff
 from provider.scaling.deadline import Deadline
-from provider.scaling.live import ConflictError, Live
-from provider.scaling.live_reads import Known
+from provider.scaling.live import ApiWriter, ConflictError
+from provider.scaling.live_reads import CachedObjects
 from provider.scaling.removal import GroupRemovals
 from provider.scaling.work import Work, find_work
 
@@ -35,9 +35,9 @@ class _Runner:
 
 
 class Finisher:
-    def __init__(self, api: Api, keeper: Known, stop: threading.Event) -> None:
+    def __init__(self, api: Api, cache: CachedObjects, stop: threading.Event) -> None:
         self._api = api
-        self._keeper = keeper
+        self._cache = cache
         self._stop = stop
         self._lock = threading.RLock()
         self._work: dict[GroupId, Work] = {}
@@ -46,28 +46,28 @@ class Finisher:
 
     def on_change(self, fleet: Fleet | None) -> None:
         """Removals need no Fleet: they must finish even for a group that has since been left out."""
-        with self._keeper.store.lock, self._lock:
-            before, self._work = self._work, find_work(View(self._keeper.store), self._keeper.settings)
+        with self._cache.store.lock, self._lock:
+            before, self._work = self._work, find_work(View(self._cache.store), self._cache.settings)
             for group_id, work in self._work.items():
-                if self._keeper.settings.dry_run:
+                if self._cache.settings.dry_run:
                     _show_held(group_id, work, before.get(group_id))
                 elif work != before.get(group_id):
                     self.wake(group_id)
         if fleet:  # an earlier server may have died before its follow-up
-            surveys = (group.survey for group in fleet.groups.values())
-            of_rancher = {each.group.id for each in surveys if each.group.of_rancher and each.hold is not Hold.PAUSED}
+            states = (group.state for group in fleet.groups.values())
+            of_rancher = {each.group.id for each in states if each.group.of_rancher and each.hold is not Hold.PAUSED}
             for group_id in of_rancher - self._of_rancher:
                 self.wake(group_id)
             self._of_rancher = of_rancher
 
     def wake(self, group_id: GroupId) -> None:
         """Has a pass look at the group. A dry run makes none."""
-        if self._keeper.settings.dry_run:
+        if self._cache.settings.dry_run:
             return
         with self._lock:
             if group_id not in self._runners:
                 self._runners[group_id] = runner = _Runner(GroupRemovals(group_id))
-                self._keeper.supervisor.repeat(f"finish {group_id}", partial(self._step, group_id), runner.waker)
+                self._cache.supervisor.repeat(f"finish {group_id}", partial(self._step, group_id), runner.waker)
             self._runners[group_id].backoff.reset()
             self._runners[group_id].waker.set()
 
@@ -89,7 +89,7 @@ class Finisher:
             runner.waker.clear()
         finished = False
         try:
-            finished = runner.removals.advance(Live(self._api, self._keeper, Deadline()), held)
+            finished = runner.removals.advance(ApiWriter(self._api, self._cache, Deadline()), held)
             runner.problem = ""
         except ConflictError:
             runner.backoff.reset()

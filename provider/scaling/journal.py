@@ -5,11 +5,11 @@ from collections import Counter
 
 import structlog
 
-from provider.fleet.caps import Cause
+from provider.fleet.caps.cap import Cause
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
-from provider.model.errors import InputError, ProviderError, RefusedError
+from provider.model.errors import InputError, ProviderError, RejectedError
 from provider.scaling.events import Events
 
 log = structlog.get_logger()
@@ -29,10 +29,10 @@ class Journal:
         self._count(group, operation, "done" if self._events else "dry-run")
         if self._events:
             log.info("scaled", group=group.id, operation=operation, reason=f"The autoscaler asked. {message}")
-            self._events.send(group.survey.group, _REASONS[operation], message, warning=False)
+            self._events.send(group.state.group, _REASONS[operation], message, warning=False)
 
-    def refused(self, group: NodeGroup, operation: str, failure: ProviderError) -> None:
-        refused = isinstance(failure, InputError | RefusedError)
+    def rejected(self, group: NodeGroup, operation: str, failure: ProviderError) -> None:
+        refused = isinstance(failure, InputError | RejectedError)
         result = "refused" if refused else "failed"
         self._count(group, operation, result)
         log.warning(f"scaling {result}", group=group.id, operation=operation, reason=str(failure))
@@ -48,9 +48,9 @@ class Journal:
             if old is group:
                 continue
             known = {
-                (m.machine.uid, m.failure.code) for m in (old.survey.members if old else ()) if m.machine and m.failure
+                (m.machine.uid, m.failure.code) for m in (old.state.members if old else ()) if m.machine and m.failure
             }
-            for member in group.survey.members:
+            for member in group.state.members:
                 if (
                     member.machine
                     and member.failure
@@ -75,7 +75,7 @@ class Journal:
         last = group.last_failure
         if last and last.in_force and last.applies and not (old and old.last_failure == last):
             whole_set = [cap.reason for cap in group.caps if cap.cause is Cause.SPOT_REFUSED]
-            identity = (group.survey.group.uid, last.refusal.code, last.refusal.time)
+            identity = (group.state.group.uid, last.refusal.code, last.refusal.time)
             self._warn(group, "LaunchRefused", ". ".join([str(last), *whole_set]), identity)
 
     def _count(self, group: NodeGroup, operation: str, result: str) -> None:
@@ -83,5 +83,5 @@ class Journal:
             self._operations[group.id, operation, result] += 1
 
     def _warn(self, group: NodeGroup, reason: str, message: str, identity: object = None) -> None:
-        if self._events and group.survey.hold is not Hold.PAUSED:
-            self._events.send(group.survey.group, reason, message, warning=True, identity=identity)
+        if self._events and group.state.hold is not Hold.PAUSED:
+            self._events.send(group.state.group, reason, message, warning=True, identity=identity)

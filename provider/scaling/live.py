@@ -1,5 +1,6 @@
 """Conditional writes of Cluster API's objects, each beside the live reads that it is decided from."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -7,20 +8,25 @@ from typing import Any, TypeVar
 import structlog
 from msgspec import structs
 
+from provider.capi.annotations import MANAGED_BY, SHARED_MAX, bounds_keys
 from provider.capi.scalables import PAUSED, REMOVING, GroupId, Scalable
-from provider.capi.state import write_removals
+from provider.capi.state import Removals, write_removals
 from provider.kube.api import FieldValues
 from provider.kube.errors import ApiError, ConnectionLostError, DryRunError
 from provider.kube.objects import Kind, Record
 from provider.model.errors import UnavailableError
-from provider.scaling.conditions import ANNOTATIONS, REPLICAS, UID, basis, with_tokens
 from provider.scaling.decisions import Size
+from provider.scaling.live_reads import ApiReader, decoded_value
 from provider.scaling.live_reads import LiveGroup as LiveGroup
 from provider.scaling.live_reads import LiveMachine as LiveMachine
-from provider.scaling.live_reads import LiveReads, sound
 
 T = TypeVar("T")
 log = structlog.get_logger()
+BUSY_AFTER_CONFLICTS = 2
+"""One conflict alone must not put an increase at the mercy of the webhooks, which guard the object but not /scale."""
+UID = ("metadata", "uid")
+REPLICAS = ("spec", "replicas")
+ANNOTATIONS = ("metadata", "annotations")
 
 
 class ConflictError(UnavailableError):
@@ -31,7 +37,7 @@ class UnknownOutcomeError(UnavailableError):
     """The write may or may not have landed."""
 
 
-class Live(LiveReads):
+class ApiWriter(ApiReader):
     def resize(self, live: LiveGroup, size: Size, *, busy: bool = False) -> bool:
         """One patch, so that entries and replicas can only change together. Returns whether it went to /scale,
         which Cluster API's webhooks do not guard.
@@ -45,7 +51,7 @@ class Live(LiveReads):
             changes: dict[tuple[str, ...], object] = {REPLICAS: size.replicas} if resized else {}
             if annotated:
                 changes[*ANNOTATIONS, REMOVING] = write_removals(with_tokens(live.size.removals, size.removals))
-            self.known.store.apply_reply(kind, kind.read(self._patch_if(live, "", basis(group), changes)))
+            self.cache.store.apply_reply(kind, kind.read(self._patch_if(live, "", basis(group), changes)))
             return False
         if not annotated:
             try:
@@ -80,14 +86,14 @@ class Live(LiveReads):
         group, kind = live.group, self._kind_of(live)
         annotations: FieldValues = {(*ANNOTATIONS, each): group.annotations.get(each) for each in (key, PAUSED)}
         reply = self._patch_if(live, "", {UID: group.uid, **annotations}, {(*ANNOTATIONS, key): value})
-        self.known.store.apply_reply(kind, kind.read(reply))
+        self.cache.store.apply_reply(kind, kind.read(reply))
 
     def patch_group(self, group_id: GroupId, record: Record[Scalable], patch: dict[str, Any]) -> None:
         self._patch(self._kinds.scalables[group_id.kind], record, patch)
 
     def patch_machine(self, live: LiveMachine, metadata: dict[str, Any]) -> LiveMachine:
         record = self._patch(self._kinds.machines, live.record, {"metadata": metadata})
-        return LiveMachine(record, sound(record))
+        return LiveMachine(record, decoded_value(record))
 
     def delete_machine(self, live: LiveMachine, *, only_unchanged: bool) -> None:
         kind, record = self._kinds.machines, live.record
@@ -96,7 +102,7 @@ class Live(LiveReads):
         with _outcome(kind, record):
             reply = self._api.client.request("DELETE", path, body={"preconditions": conditions}, timeout=timeout)
         if (deleted := kind.read(reply)).name == record.name:
-            self.known.store.apply_reply(kind, deleted)
+            self.cache.store.apply_reply(kind, deleted)
 
     def _patch(self, kind: Kind[T], record: Record[T], patch: dict[str, Any]) -> Record[T]:
         timeout = self.deadline.remaining()
@@ -106,7 +112,7 @@ class Live(LiveReads):
         except DryRunError:
             log.info("dry run: would patch", object=f"{kind.name}/{record.namespace}/{record.name}", patch=patch)
             return record
-        self.known.store.apply_reply(kind, reply)
+        self.cache.store.apply_reply(kind, reply)
         return reply
 
     def _scale(self, live: LiveGroup, replicas: int) -> None:
@@ -116,7 +122,7 @@ class Live(LiveReads):
         if replicas != live.size.replicas:  # the reply is only a Scale, but nothing else can have changed
             generation = live.group.generation + 1
             group = structs.replace(live.group, written_replicas=replicas, generation=generation, observed=False)
-            self.known.store.apply_reply(kind, record._replace(version=version, value=group))
+            self.cache.store.apply_reply(kind, record._replace(version=version, value=group))
 
     def _patch_if(self, live: LiveGroup, subresource: str, expected: FieldValues, changes: FieldValues) -> bytes:
         kind, record, timeout = self._kind_of(live), live.record, self.deadline.remaining()
@@ -155,3 +161,20 @@ def _outcome(kind: Kind[T], record: Record[T]) -> Iterator[None]:
 
 def _conflict(kind: Kind[T], record: Record[T]) -> ConflictError:
     return ConflictError(f"{kind.name} {record.namespace}/{record.name} changed while it was being written")
+
+
+def basis(group: Scalable) -> FieldValues:
+    """All that a change of size is decided from. Each write of `replicas` moves `generation`; annotations do not."""
+    keys = (REMOVING, PAUSED, MANAGED_BY, SHARED_MAX, *bounds_keys(group.api_group))
+    annotations: FieldValues = {(*ANNOTATIONS, key): group.annotations.get(key) for key in keys}
+    return {UID: group.uid, ("metadata", "generation"): group.generation, **annotations}
+
+
+def with_tokens(before: Removals, after: Removals) -> Removals:
+    """Gives each new entry a token, which is put on its Machine before that is deleted.
+
+    `basis` cannot see that an entry for the same Machine came and went, so a new one may land on a Machine that is
+    already deleted and about to be released. That Machine lacks the token, and `replicas` is not lowered against it.
+    """
+    token = secrets.token_hex(4)
+    return {key: entry if key in before else structs.replace(entry, token=token) for key, entry in after.items()}

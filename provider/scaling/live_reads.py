@@ -13,7 +13,7 @@ from provider.fleet.settings import Settings
 from provider.kube.api import Api
 from provider.kube.objects import Broken, Kind, Record
 from provider.kube.store import Store, View
-from provider.model.errors import RefusedError
+from provider.model.errors import RejectedError
 from provider.model.supervisor import Supervisor
 from provider.scaling.deadline import Deadline
 from provider.scaling.decisions import Size
@@ -23,7 +23,7 @@ _FEW = 10
 """Up to so many Machines are read one by one: the autoscaler's usual batch. A list can scan the whole namespace."""
 
 
-class Known(Protocol):
+class CachedObjects(Protocol):
     """What is in memory: the server's Keeper, or the lists of `finish`."""
 
     store: Store
@@ -48,27 +48,27 @@ class LiveMachine(NamedTuple):
 class NamedMachines(dict[str, Record[Machine]]):
     def find(self, name: str) -> LiveMachine | None:
         """Raises for one that does not decode, so that it fails alone."""
-        return LiveMachine(self[name], sound(self[name])) if name in self else None
+        return LiveMachine(self[name], decoded_value(self[name])) if name in self else None
 
 
-class LiveReads:
+class ApiReader:
     """Lasts for one piece of work: no request is begun after its deadline."""
 
-    def __init__(self, api: Api, keeper: Known, deadline: Deadline) -> None:
+    def __init__(self, api: Api, cache: CachedObjects, deadline: Deadline) -> None:
         self.deadline = deadline
-        self.known = keeper
+        self.cache = cache
         self._api = api
-        self._kinds = keeper.settings.kinds
+        self._kinds = cache.settings.kinds
 
     def group(self, group_id: GroupId) -> LiveGroup | None:
         record = self._get(self._kinds.scalables[group_id.kind], group_id.namespace, group_id.name)
         if record is None:
             return None
-        group = sound(record)
+        group = decoded_value(record)
         try:
             return LiveGroup(record, group, Size(rules.replicas(group), rules.removals_of(group)))
         except NewerFormatError as failure:
-            raise RefusedError(f"{group.id}: annotation {REMOVING}: {failure}") from None
+            raise RejectedError(f"{group.id}: annotation {REMOVING}: {failure}") from None
 
     def scalables(self, kind: str, namespace: str) -> list[Scalable]:
         """Less those that do not decode, which are no groups."""
@@ -78,7 +78,7 @@ class LiveReads:
     def is_paused(self, group: Scalable) -> bool:
         name = group.cluster_name
         record: Record[Cluster] | None = self._get(self._kinds.clusters, group.id.namespace, name) if name else None
-        return rules.is_paused(group, sound(record) if record else None)
+        return rules.is_paused(group, decoded_value(record) if record else None)
 
     def sets(self, group: Scalable, *, orphans: bool = False) -> list[Scalable]:
         """What owns the group's Machines: a deployment's MachineSets, else the group itself.
@@ -87,11 +87,11 @@ class LiveReads:
         """
         if group.id.kind != DEPLOYMENT:
             return [group]
-        sets = map(sound, self._list(self._kinds.sets, group.id.namespace, _selector(group)))
+        sets = map(decoded_value, self._list(self._kinds.sets, group.id.namespace, _selector(group)))
         return [each for each in sets if owns(group, each.deployment) or (orphans and not each.deployment)]
 
     def machines(self, group: Scalable, sets: list[Scalable]) -> list[Machine]:
-        machines = map(sound, self._list(self._kinds.machines, group.id.namespace, _selector(group)))
+        machines = map(decoded_value, self._list(self._kinds.machines, group.id.namespace, _selector(group)))
         return [machine for machine in machines if any(owns(owner, machine.owner) for owner in sets)]
 
     def machine(self, namespace: str, name: str) -> LiveMachine | None:
@@ -114,9 +114,9 @@ class LiveReads:
             return True
         if not (machine.node_name or machine.provider_id):
             return False
-        with self.known.store.lock:
-            node = find_node(View(self.known.store), machine.provider_id, machine.node_name)
-        return node is not None or not self.known.nodes_are_current
+        with self.cache.store.lock:
+            node = find_node(View(self.cache.store), machine.provider_id, machine.node_name)
+        return node is not None or not self.cache.nodes_are_current
 
     def _get(self, kind: Kind[T], namespace: str, name: str) -> Record[T] | None:
         record = self._api.get(kind, namespace, name, self.deadline.remaining())
@@ -132,14 +132,14 @@ class LiveReads:
 
     def _keep(self, kind: Kind[T], record: Record[T]) -> None:
         """Not another cluster's Machine or group: no watch may be there to tell when it goes."""
-        value, settings = record.value, self.known.settings
+        value, settings = record.value, self.cache.settings
         if not isinstance(value, Machine | Scalable) or settings.covers(record.namespace, value.cluster_name):
-            self.known.store.apply_reply(kind, record)
+            self.cache.store.apply_reply(kind, record)
 
 
-def sound(record: Record[T]) -> T:
+def decoded_value(record: Record[T]) -> T:
     if isinstance(record.value, Broken):
-        raise RefusedError(record.value.problem)
+        raise RejectedError(record.value.problem)
     return record.value
 
 

@@ -5,25 +5,24 @@ import threading
 import structlog
 
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.kube.api import Api
 from provider.kube.store import View
-from provider.model.backoff import Backoff
 from provider.model.errors import ProviderError
-from provider.model.supervisor import UNTIL_WOKEN, note_progress
+from provider.model.supervisor import UNTIL_WOKEN, Backoff, note_progress
 from provider.scaling.deadline import Deadline
-from provider.scaling.live import ConflictError, Live
-from provider.sync.keeper import Keeper
+from provider.scaling.live import ApiWriter, ConflictError
+from provider.sync.cache import FleetCache
 
 log = structlog.get_logger()
 _PAUSE_SECONDS = 0.05  # between writes: a first start has one for every group
 
 
 class Memory:
-    def __init__(self, api: Api, keeper: Keeper, stop: threading.Event) -> None:
+    def __init__(self, api: Api, cache: FleetCache, stop: threading.Event) -> None:
         self._api = api
-        self._keeper = keeper
+        self._cache = cache
         self._stop = stop
         self._wanted = threading.Event()
         self._backoff = Backoff(1, 30)
@@ -31,16 +30,16 @@ class Memory:
         """The last failure, or in a dry run the last patch, by group: neither is logged twice."""
 
     def start(self) -> None:
-        self._keeper.supervisor.repeat("memory", self._save_all, self._wanted)
+        self._cache.supervisor.repeat("memory", self._save_all, self._wanted)
 
     def on_change(self, fleet: Fleet | None) -> None:
         if fleet and _unsaved(fleet):
             self._wanted.set()
 
     def _save_all(self) -> float:
-        if self._keeper.problem():
+        if self._cache.problem():
             return self._backoff.pause()
-        unsaved = _unsaved(self._keeper.latest())
+        unsaved = _unsaved(self._cache.latest())
         self._reported = {key: value for key, value in self._reported.items() if key in unsaved}
         failures = [group_id for group_id in unsaved if not self._save(group_id)]
         if not failures:
@@ -51,18 +50,20 @@ class Memory:
 
     def _save(self, group_id: str) -> bool:
         note_progress()
-        keeper = self._keeper
-        if self._stop.is_set() or keeper.problem():
+        cache = self._cache
+        if self._stop.is_set() or cache.problem():
             return False
-        with keeper.store.lock:  # so that the patch and the version that it is conditional on belong together
-            group = keeper.latest().groups.get(group_id)
+        with cache.store.lock:  # so that the patch and the version that it is conditional on belong together
+            group = cache.latest().groups.get(group_id)
             if group is None or not (annotations := _to_save(group)) or self._reported.get(group_id) == annotations:
                 return True
-            kind, namespace, name = key = group.survey.group.id
-            record = View(keeper.store).record(keeper.settings.kinds.scalables[kind], namespace, name)
+            kind, namespace, name = key = group.state.group.id
+            record = View(cache.store).record(cache.settings.kinds.scalables[kind], namespace, name)
         try:
             if record:
-                Live(self._api, keeper, Deadline()).patch_group(key, record, {"metadata": {"annotations": annotations}})
+                ApiWriter(self._api, cache, Deadline()).patch_group(
+                    key, record, {"metadata": {"annotations": annotations}}
+                )
         except ConflictError:
             return False
         except ProviderError as failure:
@@ -72,15 +73,15 @@ class Memory:
             return False
         finally:
             self._stop.wait(_PAUSE_SECONDS)
-        if keeper.settings.dry_run:
+        if cache.settings.dry_run:
             self._reported[group_id] = annotations
-        elif witness := group.survey.witnesses.live or group.survey.witnesses.remembered:
-            log.info("observed node saved", group=group_id, node=witness.observation.node)
+        elif observed_node := group.state.observed_nodes.live or group.state.observed_nodes.remembered:
+            log.info("observed node saved", group=group_id, node=observed_node.observation.node)
         return True
 
 
 def _to_save(group: NodeGroup) -> dict[str, str | None] | None:
-    return None if group.survey.hold is Hold.PAUSED else group.survey.witnesses.to_save
+    return None if group.state.hold is Hold.PAUSED else group.state.observed_nodes.to_save
 
 
 def _unsaved(fleet: Fleet) -> list[str]:

@@ -4,7 +4,7 @@ import structlog
 
 from provider.kube.errors import ApiError
 from provider.model.errors import ProviderError, UnavailableError
-from provider.scaling.live import Live, LiveGroup
+from provider.scaling.live import ApiWriter, LiveGroup
 
 log = structlog.get_logger()
 
@@ -15,7 +15,7 @@ class FollowUp:
     def __init__(self) -> None:
         self._restated: set[tuple[str, int]] = set()
 
-    def restate(self, live: Live, read: LiveGroup) -> str:
+    def restate(self, live: ApiWriter, read: LiveGroup) -> str:
         """Once for each generation of a group of Rancher's. Returns why it is still owed, if it is."""
         group = read.group
         if not group.of_rancher or group.terminating or (group.uid, group.generation) in self._restated:

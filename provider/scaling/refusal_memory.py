@@ -7,24 +7,23 @@ import structlog
 
 from provider.capi.last_failure import LAST_FAILURE, Refusal, write_last_failure
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.kube.api import Api
-from provider.model.backoff import Backoff
 from provider.model.errors import ProviderError
-from provider.model.supervisor import UNTIL_WOKEN
+from provider.model.supervisor import UNTIL_WOKEN, Backoff
 from provider.scaling.deadline import Deadline
-from provider.scaling.live import ConflictError, Live
-from provider.sync.keeper import Keeper
+from provider.scaling.live import ApiWriter, ConflictError
+from provider.sync.cache import FleetCache
 
 log = structlog.get_logger()
 _SHARE_OF_DEADLINE = 0.25
 
 
 class RefusalMemory:
-    def __init__(self, api: Api, keeper: Keeper) -> None:
+    def __init__(self, api: Api, cache: FleetCache) -> None:
         self._api = api
-        self._keeper = keeper
+        self._cache = cache
         self._wanted = threading.Event()
         self._backoff = Backoff(0.5, 30)
         self._backing_off = False
@@ -34,7 +33,7 @@ class RefusalMemory:
         """The last error, or in a dry run the last refusal, by group: neither is logged twice."""
 
     def start(self) -> None:
-        self._keeper.supervisor.repeat("refusals", self._save_pending, self._wanted)
+        self._cache.supervisor.repeat("refusals", self._save_pending, self._wanted)
 
     def on_change(self, fleet: Fleet | None) -> None:
         for group in fleet.groups.values() if fleet else ():
@@ -57,14 +56,14 @@ class RefusalMemory:
 
     def _save(self, group: NodeGroup) -> bool:
         """Whether it is done with."""
-        if self._keeper.settings.dry_run:
+        if self._cache.settings.dry_run:
             if (refusal := _unsaved(group)) and self._reported.get(group.id) != refusal:
                 patch = {"metadata": {"annotations": {LAST_FAILURE: write_last_failure(refusal)}}}
                 log.info("dry run: would patch", object=group.id, patch=patch)
                 self._reported[group.id] = refusal
             return True
         try:
-            _save(Live(self._api, self._keeper, Deadline()), group)
+            _save(ApiWriter(self._api, self._cache, Deadline()), group)
         except ConflictError:
             return False
         except ProviderError as failure:
@@ -76,22 +75,22 @@ class RefusalMemory:
         return True
 
 
-def save_before_removal(api: Api, keeper: Keeper, group: NodeGroup, deadline: Deadline) -> None:
+def save_before_removal(api: Api, cache: FleetCache, group: NodeGroup, deadline: Deadline) -> None:
     """The autoscaler deletes a failed Machine as soon as it hears of it. A failure here does not stop that."""
-    if _unsaved(group) and not keeper.settings.dry_run:
+    if _unsaved(group) and not cache.settings.dry_run:
         with suppress(ProviderError):
-            _save(Live(api, keeper, Deadline(deadline.remaining() * _SHARE_OF_DEADLINE)), group)
+            _save(ApiWriter(api, cache, Deadline(deadline.remaining() * _SHARE_OF_DEADLINE)), group)
 
 
 def _unsaved(group: NodeGroup) -> Refusal | None:
-    launches, last = group.survey.launches, group.last_failure
-    may_write = launches.may_write and group.survey.hold is not Hold.PAUSED
+    launches, last = group.state.launches, group.last_failure
+    may_write = launches.may_write and group.state.hold is not Hold.PAUSED
     return last.refusal if last and may_write and last.refusal != launches.stored else None
 
 
-def _save(live: Live, group: NodeGroup) -> None:
+def _save(live: ApiWriter, group: NodeGroup) -> None:
     """Leaves alone what another replica has written meanwhile. That reaches the Fleet, which decides again."""
-    seen, refusal = group.survey.group, _unsaved(group)
+    seen, refusal = group.state.group, _unsaved(group)
     read = live.group(seen.id)
     if not (refusal and read and read.group.uid == seen.uid):
         return

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from provider.capi.machines import Machine
 from provider.capi.scalables import DEPLOYMENT, GroupId, Scalable
 from provider.fleet import rules
-from provider.scaling.live import Live, LiveGroup
+from provider.scaling.live import ApiWriter, LiveGroup
 from provider.scaling.rancher import FollowUp
 
 
@@ -23,7 +23,7 @@ class Owners:
     """Whatever may count held Machines among its replicas, each read once. Make it after the Machines are read:
     an entry added since cannot have had its Machine deleted yet."""
 
-    def __init__(self, live: Live, follow_up: FollowUp, unpaused: GroupId) -> None:
+    def __init__(self, live: ApiWriter, follow_up: FollowUp, unpaused: GroupId) -> None:
         """The caller has just checked one of them, `unpaused`, for a pause."""
         self._unpaused = unpaused
         self._live = live

@@ -17,8 +17,7 @@ from provider.capi.state import Removal, removals_problem
 from provider.fleet import rules
 from provider.model.errors import ProviderError
 from provider.scaling import decisions
-from provider.scaling.conditions import BUSY_AFTER_CONFLICTS
-from provider.scaling.live import ConflictError, Live, LiveGroup, LiveMachine
+from provider.scaling.live import BUSY_AFTER_CONFLICTS, ApiWriter, ConflictError, LiveGroup, LiveMachine
 from provider.scaling.rancher import FollowUp
 from provider.scaling.release import Owners, Wait, paused_reason
 from provider.scaling.reservation import PATIENCE_SECONDS
@@ -50,7 +49,7 @@ class GroupRemovals:
         self._follow_up = FollowUp()
         self._conflicts = 0
 
-    def advance(self, live: Live, held: Collection[str]) -> bool:
+    def advance(self, live: ApiWriter, held: Collection[str]) -> bool:
         """One pass. `held` names Machines seen with our finalizer. Returns whether all is finished.
 
         A failure on one Machine is raised only after the others have had their turn.
@@ -68,7 +67,7 @@ class GroupRemovals:
             raise min(self._failures, key=lambda failure: isinstance(failure, ConflictError))
         return not self.waits
 
-    def _pass(self, live: Live, held: set[str]) -> None:
+    def _pass(self, live: ApiWriter, held: set[str]) -> None:
         read = live.group(self._id) if self._id.name else None
         group = read.group if read else None
         if group and not group.terminating and live.is_paused(group):
@@ -94,7 +93,7 @@ class GroupRemovals:
             self._failures.append(failure)
             self._waits[name] = str(failure)
 
-    def _advance_entries(self, live: Live, read: LiveGroup) -> None:
+    def _advance_entries(self, live: ApiWriter, read: LiveGroup) -> None:
         group, entries = read.group, read.size.removals
         sets = [] if group.terminating else live.sets(group)
         machines = live.machines_named(
@@ -117,7 +116,7 @@ class GroupRemovals:
                 self._waits["" if entries[key].subtracted else entries[key].name] = step.reason
         self._commit(live, read, sets, steps)
 
-    def _commit(self, live: Live, read: LiveGroup, sets: list[Scalable], steps: dict[str, _Outcome]) -> None:
+    def _commit(self, live: ApiWriter, read: LiveGroup, sets: list[Scalable], steps: dict[str, _Outcome]) -> None:
         entries, damage = read.size.removals, removals_problem(read.group.annotations)
         done = [key for key, step in steps.items() if step is _Step.COMMIT]
         dropped = {key: step for key, step in steps.items() if isinstance(step, str)}
@@ -140,7 +139,13 @@ class GroupRemovals:
             self._log.warning("unusable removal entries dropped", reason=damage)
 
     def _advance_machine(
-        self, live: Live, group: Scalable, sets: list[Scalable], uid: str, entry: Removal, found: LiveMachine | None
+        self,
+        live: ApiWriter,
+        group: Scalable,
+        sets: list[Scalable],
+        uid: str,
+        entry: Removal,
+        found: LiveMachine | None,
     ) -> _Outcome:
         if found is None or found.machine.uid != uid:
             return "the Machine is gone"
@@ -160,7 +165,7 @@ class GroupRemovals:
         if _is_old(entry):
             return "the request is too old to act on"
         if entry.only_without_node and live.has_node(machine):
-            is_sure = machine.node_name or live.known.nodes_are_current
+            is_sure = machine.node_name or live.cache.nodes_are_current
             return "the Machine has a Node now" if is_sure else Wait("it may have a Node, and Nodes cannot be read")
         if self._id.kind == POOL:
             live.patch_machine(found, {"annotations": {f"{group.api_group}/delete-machine": mark}})
@@ -173,7 +178,7 @@ class GroupRemovals:
         self._log.info("machine deleted", machine=machine.name, node=machine.node_name or None)
         return _UNACKNOWLEDGED
 
-    def _release(self, live: Live, names: set[str], group: Scalable | None) -> None:
+    def _release(self, live: ApiWriter, names: set[str], group: Scalable | None) -> None:
         machines = live.machines_named(self._id.namespace, names, group)
         owners = Owners(live, self._follow_up, unpaused=self._id)
         for name in sorted(machines):
@@ -181,7 +186,7 @@ class GroupRemovals:
                 if (found := machines.find(name)) and found.machine.held:
                     self._release_machine(live, found, owners)
 
-    def _release_machine(self, live: Live, found: LiveMachine, owners: Owners) -> None:
+    def _release_machine(self, live: ApiWriter, found: LiveMachine, owners: Owners) -> None:
         machine = found.machine
         since = self._waiting_since.pop(("release", machine.uid), self._clock())  # lost if the owners cannot be read
         wait = owners.wait_for(machine)

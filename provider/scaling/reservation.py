@@ -11,16 +11,16 @@ from provider.capi.nodes import find_node
 from provider.capi.scalables import POOL, owns
 from provider.capi.state import Removal
 from provider.fleet import rules
-from provider.fleet.group import NodeGroup, name_key
 from provider.fleet.instances import parse_placeholder
+from provider.fleet.node_group import NodeGroup, name_key
 from provider.kube.store import View
-from provider.model.errors import InputError, RefusedError
+from provider.model.errors import InputError, RejectedError
 from provider.scaling import decisions
 from provider.scaling.decisions import Size
-from provider.scaling.live import Live
+from provider.scaling.live import ApiWriter
 from provider.scaling.live_reads import NamedMachines
-from provider.scaling.standing import check_can_shrink, read_standing
-from provider.sync.keeper import Keeper
+from provider.scaling.writable import check_can_shrink, read_writable
+from provider.sync.cache import FleetCache
 
 PATIENCE_SECONDS = 600
 """How long a removal waits for Cluster API or the cloud before it is given up."""
@@ -54,15 +54,15 @@ class _Machines:
 class Reservation:
     """One reading of a group, against which any number of calls are decided. The group is read first."""
 
-    def __init__(self, live: Live, keeper: Keeper, known: NodeGroup) -> None:
+    def __init__(self, live: ApiWriter, cache: FleetCache, known: NodeGroup) -> None:
         self._live = live
-        self._keeper = keeper
+        self._cache = cache
         self._known = known
-        self.read, self._bounds = read_standing(live, known)
+        self.read, self._bounds = read_writable(live, known)
         self._group = self.read.group
         self._sets = live.sets(self._group)
         self._now = int(time.time())
-        self._stored = _Machines(member.machine for member in known.survey.members if member.machine)
+        self._stored = _Machines(member.machine for member in known.state.members if member.machine)
         self._asked: set[str] = set()
         self._named = NamedMachines()
 
@@ -101,7 +101,7 @@ class Reservation:
         if machine is None or machine.terminating or machine.uid in size.removals or self._is_marked(machine):
             return size
         if placeholder and self._live.has_node(machine):
-            raise RefusedError(f"Machine {machine.name} has a Node now, so its placeholder id deletes nothing")
+            raise RejectedError(f"Machine {machine.name} has a Node now, so its placeholder id deletes nothing")
         entry = Removal(machine.name, self._now, only_without_node=placeholder is not None)
         return Size(size.replicas, size.removals | {machine.uid: entry})
 
@@ -111,7 +111,7 @@ class Reservation:
         staying = [machine for machine in named if not machine.terminating]
         if len(staying) > 1:
             names = " and ".join(machine.name for machine in staying)
-            raise RefusedError(f"node {node} matches Machines {names}; it is not clear which is meant")
+            raise RejectedError(f"node {node} matches Machines {names}; it is not clear which is meant")
         if named:
             machine = self._read((staying or named)[0].name, node)
             return machine if machine and _is_named(machine, node) else None
@@ -128,15 +128,15 @@ class Reservation:
 
     def _check_is_gone(self, node: NamedNode) -> None:
         """No member has this id. That is success for one of ours that went, and an error for anyone else's."""
-        store, known = self._keeper.store, self._known
+        store, known = self._cache.store, self._known
         with store.lock:
             view = View(store)
-            holders = list(view.find(self._keeper.settings.kinds.machines, provider_key(node.provider_id)))
+            holders = list(view.find(self._cache.settings.kinds.machines, provider_key(node.provider_id)))
             real = find_node(view, node.provider_id, node.name)
-        group_id = self._keeper.latest().group_id_for_node(node.provider_id, node.name)
-        reported = self._keeper.group_for_node(node.provider_id, node.name)
+        group_id = self._cache.latest().group_id_for_node(node.provider_id, node.name)
+        reported = self._cache.group_for_node(node.provider_id, node.name)
         was_ours = known.id in (group_id, reported and reported.id) or (
-            real is not None and real.owner_name in known.survey.set_names and not holders
+            real is not None and real.owner_name in known.state.set_names and not holders
         )
         if not was_ours and (group_id or holders or real):
             raise self._not_a_member(node)
@@ -147,7 +147,7 @@ class Reservation:
 
     def _drop_any_instance(self, size: Size, node: NamedNode) -> Size:
         """The cloud picks the victim, so there is nothing to wait for: lower at once, and note for whom."""
-        members = self._known.survey.members
+        members = self._known.state.members
         provider_id = node.provider_id or next(
             (member.provider_id for member in members if member.node and member.node.name == node.name), ""
         )
@@ -183,7 +183,7 @@ class Reservation:
 
     @property
     def _cloud_picks(self) -> bool:
-        return self._group.id.kind == POOL and not self._known.survey.shrinks_by_mark
+        return self._group.id.kind == POOL and not self._known.state.shrinks_by_mark
 
     def _not_a_member(self, node: NamedNode) -> InputError:
         return InputError(f"node {node} does not belong to {self._known.id}")

@@ -7,23 +7,21 @@ from contextlib import contextmanager, nullcontext, suppress
 from weakref import WeakValueDictionary
 
 from provider.capi.scalables import GroupId
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.kube.api import Api
-from provider.model.backoff import Backoff
-from provider.model.errors import DeadlineError, InputError, ProviderError, RefusedError, UnavailableError
+from provider.model.errors import DeadlineError, InputError, ProviderError, RejectedError, UnavailableError
+from provider.model.supervisor import Backoff
 from provider.scaling import decisions
-from provider.scaling.conditions import BUSY_AFTER_CONFLICTS
 from provider.scaling.deadline import Deadline
 from provider.scaling.decisions import Size
 from provider.scaling.journal import Journal
 from provider.scaling.lane import Deletion, Lane
-from provider.scaling.limits import check_caps, check_shared_max
-from provider.scaling.live import ConflictError, Live, LiveGroup, UnknownOutcomeError
+from provider.scaling.live import BUSY_AFTER_CONFLICTS, ApiWriter, ConflictError, LiveGroup, UnknownOutcomeError
 from provider.scaling.rancher import FollowUp, check_is_no_echo
 from provider.scaling.refusal_memory import save_before_removal
 from provider.scaling.reservation import NamedNode, Reservation
-from provider.scaling.standing import check_can_shrink, read_standing
-from provider.sync.keeper import Keeper
+from provider.scaling.writable import check_can_shrink, check_caps, check_shared_max, read_writable
+from provider.sync.cache import FleetCache
 
 _UNANSWERED_WRITES = 3
 """After so many, a delete reports the cause, such as a webhook that is down, while its caller still listens."""
@@ -31,36 +29,36 @@ _UNANSWERED_WRITES = 3
 
 class Scaler:
     def __init__(
-        self, api: Api, keeper: Keeper, journal: Journal, follow_up: Callable[[GroupId], None] = lambda _: None
+        self, api: Api, cache: FleetCache, journal: Journal, follow_up: Callable[[GroupId], None] = lambda _: None
     ) -> None:
         """`follow_up` takes over a group whose size Rancher may not have heard."""
         self._follow_up = follow_up
         self._api = api
-        self._keeper = keeper
+        self._cache = cache
         self._journal = journal
         self._lanes: WeakValueDictionary[Hashable, Lane] = WeakValueDictionary()
         """By group, and for increases also by set."""
         self._lanes_lock = threading.Lock()
 
     def increase(self, group_id: str, delta: int, deadline: Deadline) -> None:
-        def decide(live: Live, known: NodeGroup) -> tuple[LiveGroup, Size]:
-            read, bounds = read_standing(live, known)
+        def decide(live: ApiWriter, known: NodeGroup) -> tuple[LiveGroup, Size]:
+            read, bounds = read_writable(live, known)
             check_caps(known, read, delta)
             size = decisions.increase(read.group, read.size, bounds, delta)
-            check_shared_max(live, self._keeper.latest(), read, delta)
+            check_shared_max(live, self._cache.latest(), read, delta)
             return read, size
 
         with self._operation("increase", group_id) as known:
             if delta <= 0:
                 raise InputError(f"an increase of {group_id} needs a positive delta, not {delta}")
-            share = known.survey.share
+            share = known.state.share
             with self._lane(share.set_id).turn(deadline) if share else nullcontext():
                 before, after = self._resize_once(known, deadline, decide)
             self._journal.scaled(known, "increase", f"Raised the target size from {before} to {after}")
 
     def decrease(self, group_id: str, delta: int, deadline: Deadline) -> None:
-        def decide(live: Live, known: NodeGroup) -> tuple[LiveGroup, Size]:
-            read, bounds = read_standing(live, known)
+        def decide(live: ApiWriter, known: NodeGroup) -> tuple[LiveGroup, Size]:
+            read, bounds = read_writable(live, known)
             sets = live.sets(read.group)
             machines = live.machines(read.group, sets)
             check_can_shrink(known, sets, lambda: machines)
@@ -70,8 +68,8 @@ class Scaler:
         with self._operation("decrease", group_id) as known:
             if delta >= 0:
                 raise InputError(f"a decrease of {group_id} needs a negative delta, not {delta}")
-            self._keeper.require_current()
-            save_before_removal(self._api, self._keeper, known, deadline)
+            self._cache.require_current()
+            save_before_removal(self._api, self._cache, known, deadline)
             before, after = self._resize_once(known, deadline, decide)
             message = f"Lowered the target size from {before} to {after}, by replicas that had no Node"
             self._journal.scaled(known, "decrease", message)
@@ -81,7 +79,7 @@ class Scaler:
         with self._operation("delete", group_id) as known:
             if not all(node.provider_id or node.name for node in nodes):
                 raise InputError(f"a node to delete from {group_id} has neither a provider id nor a name")
-            self._keeper.require_current()
+            self._cache.require_current()
             lane, mine = self._lane(group_id), Deletion(nodes, deadline)
             lane.delete(mine, lambda: self._reserve(known.id, lane))
             if mine.error:
@@ -89,15 +87,15 @@ class Scaler:
 
     @contextmanager
     def _operation(self, operation: str, group_id: str) -> Iterator[NodeGroup]:
-        self._keeper.current().group(group_id)
-        known = self._keeper.latest().group(group_id)
+        self._cache.current().group(group_id)
+        known = self._cache.latest().group(group_id)
         try:
             yield known
         except ProviderError as failure:
-            self._journal.refused(known, operation, failure)
+            self._journal.rejected(known, operation, failure)
             raise
         finally:
-            self._keeper.show_write(group_id)
+            self._cache.show_write(group_id)
 
     def _lane(self, key: Hashable) -> Lane:
         with self._lanes_lock:
@@ -107,10 +105,10 @@ class Scaler:
         self,
         known: NodeGroup,
         deadline: Deadline,
-        decide: Callable[[Live, NodeGroup], tuple[LiveGroup, Size]],
+        decide: Callable[[ApiWriter, NodeGroup], tuple[LiveGroup, Size]],
     ) -> tuple[int, int]:
         """For a change by a count, which would double if it were decided again after it had landed."""
-        live, backoff, conflicts = Live(self._api, self._keeper, deadline), _conflict_backoff(), 0
+        live, backoff, conflicts = ApiWriter(self._api, self._cache, deadline), _conflict_backoff(), 0
         tried: set[int] = set()
         with self._lane(known.id).turn(deadline):
             while True:
@@ -128,7 +126,7 @@ class Scaler:
                     self._resend(live, read, size, unknown)
                 return read.size.target, size.target
 
-    def _resend(self, live: Live, read: LiveGroup, size: Size, unknown: UnknownOutcomeError) -> None:
+    def _resend(self, live: ApiWriter, read: LiveGroup, size: Size, unknown: UnknownOutcomeError) -> None:
         """The very same change, to the same generation, can land at most once. If the group has changed, the first
         may be the cause. The read also makes the next TargetSize show what came of it."""
         for busy in (False, True):
@@ -141,7 +139,7 @@ class Scaler:
                 live.group(read.group.id)
         raise UnavailableError(f"{unknown}. Read the target size before asking again") from None
 
-    def _write(self, live: Live, read: LiveGroup, size: Size, *, busy: bool) -> None:
+    def _write(self, live: ApiWriter, read: LiveGroup, size: Size, *, busy: bool) -> None:
         """Once it has landed, a follow-up for Rancher that fails is left to the background."""
         group_id = read.group.id
         owed = read.group.of_rancher and size.replicas != read.size.replicas
@@ -160,14 +158,14 @@ class Scaler:
     def _reserve(self, group_id: str, lane: Lane) -> None:
         """Entries name their Machines, so deciding again is safe even after a write that may have landed."""
         batch = lane.take_deletions()
-        live, backoff, conflicts = Live(self._api, self._keeper, _longest(batch)), _conflict_backoff(), 0
+        live, backoff, conflicts = ApiWriter(self._api, self._cache, _longest(batch)), _conflict_backoff(), 0
         unanswered: list[UnknownOutcomeError] = []
         message = ""
         try:
             while True:
-                known = self._keeper.latest().group(group_id)
-                save_before_removal(self._api, self._keeper, known, live.deadline)
-                reservation = Reservation(live, self._keeper, known)
+                known = self._cache.latest().group(group_id)
+                save_before_removal(self._api, self._cache, known, live.deadline)
+                reservation = Reservation(live, self._cache, known)
                 batch += lane.take_deletions()  # those that came during the read
                 live.deadline = _longest(batch)
                 size = _decide(reservation, batch)
@@ -205,7 +203,7 @@ def _decide(reservation: Reservation, batch: list[Deletion]) -> Size:
             try:
                 call.deadline.remaining()
                 size, call.error = reservation.add(size, call.nodes), None
-            except (InputError, RefusedError, DeadlineError) as failure:
+            except (InputError, RejectedError, DeadlineError) as failure:
                 call.error = failure
         if not any(call.deadline.passed and not call.error for call in batch):
             return size

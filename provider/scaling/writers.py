@@ -9,18 +9,18 @@ from provider.scaling.journal import Journal
 from provider.scaling.memory import Memory
 from provider.scaling.refusal_memory import RefusalMemory
 from provider.scaling.scaler import Scaler
-from provider.sync.keeper import Keeper
+from provider.sync.cache import FleetCache
 
 
 class Writers:
-    def __init__(self, api: Api, keeper: Keeper, stop: threading.Event) -> None:
-        self._events = None if keeper.settings.dry_run else Events(api, stop, keeper.supervisor)
-        self._memory = Memory(api, keeper, stop)
-        self._refusals = RefusalMemory(api, keeper)
+    def __init__(self, api: Api, cache: FleetCache, stop: threading.Event) -> None:
+        self._events = None if cache.settings.dry_run else Events(api, stop, cache.supervisor)
+        self._memory = Memory(api, cache, stop)
+        self._refusals = RefusalMemory(api, cache)
         self.journal = Journal(self._events)
-        self.finisher = Finisher(api, keeper, stop)
-        self.scaler = Scaler(api, keeper, self.journal, self.finisher.wake)
-        keeper.listeners += [
+        self.finisher = Finisher(api, cache, stop)
+        self.scaler = Scaler(api, cache, self.journal, self.finisher.wake)
+        cache.listeners += [
             self.finisher.on_change,
             self.journal.on_change,
             self._memory.on_change,

@@ -5,7 +5,7 @@ from collections import Counter
 import structlog
 
 from provider.fleet.fleet import Fleet
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.model.findings import Finding
 from provider.model.labels import INSTANCE_TYPE, ZONE
 
@@ -46,7 +46,7 @@ def _summary(group: NodeGroup) -> dict[str, object]:
         "min": group.min_size,
         "size": group.target,
         "max": group.max_size,
-        "state": ", ".join(group.states),
+        "state": ", ".join(group.status),
         "zone": group.template.label(ZONE),
         "type": group.template.label(INSTANCE_TYPE),
     }

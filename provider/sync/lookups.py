@@ -11,10 +11,9 @@ from typing import Any
 import structlog
 
 from provider.kube.store import Store
-from provider.model.backoff import Backoff
 from provider.model.ec2 import RegionQuery
 from provider.model.facts import Fact, Query
-from provider.model.supervisor import Supervisor, note_progress
+from provider.model.supervisor import Backoff, Supervisor, note_progress
 from provider.sync.aws import CALLS, Aws, CloudError, NoCredentialsError, batches
 
 log = structlog.get_logger()

@@ -12,7 +12,7 @@ from provider.kube.objects import without_nulls
 from provider.model.findings import Code, Finding, error, info
 from provider.model.places import Place, within
 from provider.topology.classes import ClassCluster, ClusterClass, Entry, Targets, TemplateHolder, WorkerClass
-from provider.topology.made import INNER_SPEC, Doubt, Made, Write, dig
+from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, dig
 from provider.topology.patches import Patcher
 from provider.topology.template_functions import SetLater
 from provider.topology.variables import (
@@ -31,14 +31,14 @@ _OWNED = "topology.cluster.x-k8s.io/owned"
 class Worker(NamedTuple):
     """What one topology entry becomes."""
 
-    group: Made
-    machine: Made | None
-    bootstrap: Made | None
-    of_cluster: tuple[Made, ...]
+    group: ExpandedObject
+    machine: ExpandedObject | None
+    bootstrap: ExpandedObject | None
+    of_cluster: tuple[ExpandedObject, ...]
     findings: list[Finding]
 
 
-def reference_to(made: Made) -> dict[str, str]:
+def reference_to(made: ExpandedObject) -> dict[str, str]:
     return {"apiVersion": made.content["apiVersion"], "kind": made.kind, "name": made.name}
 
 
@@ -91,7 +91,7 @@ class Expansion:
             templates.append(template)
         return Worker(made, templates[0], templates[1], tuple(self.cluster_objects.values()), findings)
 
-    def _group(self, group: GroupId, entry: Entry, at: Place, worker: WorkerClass, class_at: Place) -> Made:
+    def _group(self, group: GroupId, entry: Entry, at: Place, worker: WorkerClass, class_at: Place) -> ExpandedObject:
         """The entry wins: key by key in the metadata, and whole in the rest."""
         content = {
             "apiVersion": self._cluster.api_version,
@@ -99,7 +99,7 @@ class Expansion:
             "metadata": {"name": group.name, "labels": self._owned | {TOPOLOGY_NAME_LABELS[group.kind]: entry.name}},
             "spec": {"clusterName": self._cluster.metadata.name},
         }
-        made = Made(content, at)
+        made = ExpandedObject(content, at)
         made.writes += [Write(keys, at) for keys in (("spec",), ("spec", "template"), INNER_SPEC)]
         own_labels = dict(made.content["metadata"]["labels"])
         _put(made, ("spec", "selector", "matchLabels"), own_labels, at)
@@ -120,7 +120,7 @@ class Expansion:
         _put(made, (*INNER_SPEC, "version"), self._topology.version, within(self._at, "version"))
         return made
 
-    def _builtins(self, group: Made, entry: Entry) -> dict[str, Any]:
+    def _builtins(self, group: ExpandedObject, entry: Entry) -> dict[str, Any]:
         name, metadata = WORKER_KEYS[group.kind].removesuffix("s"), group.content["metadata"]
         later = {key: SetLater(f"builtin.{name}.{key}") for key in ("name", "bootstrap", "infrastructureRef")}
         told = {
@@ -139,7 +139,9 @@ class Expansion:
         builtin = without_nulls(builtins) | {"cluster": cluster_builtins(self._cluster, self._owned)}
         return Patcher(self._class, self._variables | overrides | {"builtin": Given(builtin, Place(""))}, selected)
 
-    def _copy(self, holder: TemplateHolder, at: Place, owner: str, patcher: Patcher, unwrapped: bool) -> Made | None:
+    def _copy(
+        self, holder: TemplateHolder, at: Place, owner: str, patcher: Patcher, unwrapped: bool
+    ) -> ExpandedObject | None:
         """Its name tells the template and the owner, and no real object can have it."""
         written = holder.template_ref or holder.ref
         if not written or not (reference := written.resolve()):
@@ -152,7 +154,7 @@ class Expansion:
             "metadata": (template or {}).get("metadata", {}) | {"name": f"{reference.name}@{owner}"},
             "spec": (template or {}).get("spec", {}),
         }
-        made = Made(content, Place("", reference.kind, reference.name, namespace), unwrapped=unwrapped)
+        made = ExpandedObject(content, Place("", reference.kind, reference.name, namespace), unwrapped=unwrapped)
         if template is None:
             made.writes = [Write((), at), Write(("spec",), at, _absent(reference, namespace, at))]
         patcher.patch(made)
@@ -175,7 +177,7 @@ def _held_at(worker: WorkerClass, at: Place) -> Place:
     return within(at, "template") if worker.template else at
 
 
-def _put(made: Made, keys: tuple[str, ...], value: Any, origin: Place) -> None:
+def _put(made: ExpandedObject, keys: tuple[str, ...], value: Any, origin: Place) -> None:
     if value is not None:
         for depth in range(1, len(keys)):
             dig(made.content, keys[: depth - 1]).setdefault(keys[depth - 1], {})

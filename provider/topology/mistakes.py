@@ -1,22 +1,26 @@
 """What stands in a ClusterClass or a topology and silently reaches no group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
 from msgspec import structs
 
 from provider.capi.strays import Stray, strays
-from provider.fleet.mistakes import TOPOLOGY_ENTRY, misplaced
+from provider.clouds.zone_names import is_outside
+from provider.fleet.checks.annotations import TOPOLOGY_ENTRY, misplaced
 from provider.kube.manifests import Manifest
-from provider.model.findings import Code, Finding, warning
-from provider.model.places import within
-from provider.topology.classes import ClusterClass
+from provider.model.findings import Code, Finding, error, warning
+from provider.model.machine import Sourced
+from provider.model.places import Place, within
+from provider.topology.classes import ClassCluster, ClusterClass, Entry
+from provider.topology.objects import dig
 from provider.topology.variables import class_place
 
 # A group's own metadata is checked with the group, and a patch or a variable may hold any key.
 _SKIPPED = ("patches", "variables", "status", "managedFields")
 _WORKER_METADATA = ("].metadata", "].template.metadata")
+_REGION_VARIABLES = ("region", "awsregion", "gcpregion")
 
 
 def misplaced_keys(manifest: Manifest, namespace: str, api_group: str) -> Iterator[Finding]:
@@ -68,3 +72,30 @@ def mistyped_selectors(cluster_class: ClusterClass) -> Iterator[Finding]:
                     f"no worker class matches, so Cluster API will refuse the class; did you mean {meant}?"
                 )
                 yield warning(Code.BAD_PATCH, message, where)
+
+
+def told_region(cluster: ClassCluster, cluster_objects: Iterable[Manifest | None]) -> Sourced[str] | None:
+    """By the Cluster's control plane or infrastructure, where a dump holds them, or else by a variable's name."""
+    told = [
+        Sourced(dig(each, ("spec", "region")), f"{each['kind']}/{each['metadata']['name']}")
+        for each in cluster_objects
+        if each
+    ]
+    told += (
+        Sourced(variable.value, f"the variable {variable.name}")
+        for variable in cluster.spec.topology.variables
+        if variable.name.lower() in _REGION_VARIABLES
+    )
+    return next((region for region in told if isinstance(region.value, str)), None)
+
+
+def check_zones(entry: Entry, at: Place, region: Sourced[str] | None) -> Iterator[Finding]:
+    several = entry.failure_domains if isinstance(entry.failure_domains, list) else []
+    zones = [(zone, within(at, "failureDomains", position)) for position, zone in enumerate(several)]
+    for zone, place in [(entry.failure_domain, within(at, "failureDomain")), *zones]:
+        if region and isinstance(zone, str) and is_outside(zone, region.value):
+            message = (
+                f"no machine can launch: topology entry {entry.name} is in {zone}, but {region.source} gives the "
+                f"region {region.value}; use one of its zones"
+            )
+            yield error(Code.INVALID_ZONE, message, place)

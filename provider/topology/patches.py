@@ -12,7 +12,7 @@ from provider.kube.documents import MAX_DEPTH, Keys, keys_of
 from provider.model.findings import Code, error, info, warning
 from provider.model.places import Place, within
 from provider.topology.classes import ClusterClass, Operation, Patch, Targets
-from provider.topology.made import INNER_SPEC, Doubt, Made, Write, dig
+from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, dig
 from provider.topology.template_functions import SetLater, plain
 from provider.topology.template_syntax import NotUnderstoodError
 from provider.topology.templates import as_template_data, evaluate
@@ -31,7 +31,7 @@ class Patcher:
         self._variables = variables
         self._selected = selected
 
-    def patch(self, made: Made) -> None:
+    def patch(self, made: ExpandedObject) -> None:
         identity = (made.content["apiVersion"], made.content["kind"])
         for position, patch in enumerate(self._class.spec.patches):
             at = within(class_place(self._class), "patches", position)
@@ -63,7 +63,7 @@ class Patcher:
     def _is_enabled(self, patch: Patch) -> bool:
         return patch.enabled_if == "" or evaluate(str(patch.enabled_if), self._data) is True
 
-    def _apply(self, made: Made, patch: Patch, operation: Operation, at: Place) -> None:
+    def _apply(self, made: ExpandedObject, patch: Patch, operation: Operation, at: Place) -> None:
         keys, named = _keys(made, operation), self._named(patch)
         if operation.op not in ("add", "replace", "remove") or keys[:1] != ("spec",):
             message = f"{named} must add, replace or remove a path under /spec/; correct it"
@@ -114,7 +114,7 @@ class Patcher:
         return Doubt(f"patch {patch.name}", info(Code.UNCERTAIN_PATCH, f"{self._named(patch)} {why}", at))
 
 
-def _keys(made: Made, operation: Operation) -> Keys:
+def _keys(made: ExpandedObject, operation: Operation) -> Keys:
     """Empty for a path that is no JSON pointer. The `-` that ends a list becomes the list's length."""
     try:
         parts = JsonPointer(operation.path).parts
@@ -130,7 +130,7 @@ def _keys(made: Made, operation: Operation) -> Keys:
     return keys
 
 
-def _write(made: Made, operation: Operation, value: Any, write: Write) -> bool:
+def _write(made: ExpandedObject, operation: Operation, value: Any, write: Write) -> bool:
     """False if the path is not there. Where it may be, since a doubt lies on it, it is made."""
     keys, op = write.keys, operation.op
     absent = next((keys[:n] for n in range(1, len(keys) + 1) if dig(made.content, keys[:n]) is None), None)
@@ -150,7 +150,7 @@ def _write(made: Made, operation: Operation, value: Any, write: Write) -> bool:
     return True
 
 
-def _doubt(made: Made, keys: Keys, doubt: Doubt, *, overwritten: bool = False) -> None:
+def _doubt(made: ExpandedObject, keys: Keys, doubt: Doubt, *, overwritten: bool = False) -> None:
     """A value that is surely overwritten is a mere placeholder, and goes. A doubtful item puts its list in doubt."""
     if keys and isinstance(keys[-1], int):
         keys = keys[:-1]

@@ -9,10 +9,10 @@ from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS, Cluster
 from provider.capi.references import Reference
 from provider.capi.resources import Resource, digest, resource_kind
 from provider.capi.scalables import DEPLOYMENT, POOL, GroupId, Scalable
+from provider.fleet.checks.report import Reported
 from provider.fleet.fleet import Fleet
-from provider.fleet.report import Reported
+from provider.fleet.rules import LeftOut
 from provider.fleet.settings import Settings
-from provider.fleet.survey import LeftOut
 from provider.kube.manifests import Location, Manifest, Manifests, read_record
 from provider.kube.objects import Broken, Kind, Record
 from provider.model.findings import Code, Finding, error
@@ -21,10 +21,9 @@ from provider.model.places import Place, within
 from provider.model.uncertain import Uncertain
 from provider.topology.classes import ClassCluster, ClusterClass, Entry, kind_of
 from provider.topology.expansion import Expansion, Worker, reference_to
-from provider.topology.made import Made
-from provider.topology.mistakes import misplaced_keys, mistyped_selectors
+from provider.topology.mistakes import check_zones, misplaced_keys, mistyped_selectors, told_region
+from provider.topology.objects import ExpandedObject
 from provider.topology.uncertainty import mark
-from provider.topology.zones import check_zones, told_region
 
 T = TypeVar("T")
 
@@ -32,7 +31,7 @@ T = TypeVar("T")
 class _InDoubt(Resource, frozen=True, kw_only=True):
     """Notes which fields are read, so that a doubt on any other marks nothing."""
 
-    made: Made
+    made: ExpandedObject
 
     def spec(self, shape: type[T], *, host_variables: bool = False) -> T:
         if hasattr(shape, "__struct_fields__"):
@@ -49,7 +48,7 @@ class WithTopologies:
         self.not_worked_out = list(clusters)
         """The Clusters that are broken, or whose ClusterClass is not in the files."""
         self._files, self._settings = files, settings
-        self._made: dict[tuple[str, str, str], Made] = {}
+        self._made: dict[tuple[str, str, str], ExpandedObject] = {}
         self._references: dict[tuple[str, str], dict[str, Any]] = {}
         self._workers: dict[str, Worker | Finding] = {}
         self._zone_findings: dict[str, list[Finding]] = {}
@@ -150,7 +149,7 @@ class WithTopologies:
         self._references[summary.namespace, summary.name] = {
             field: reference_to(made) for field, made in expansion.cluster_objects.items()
         }
-        made: list[Made | None] = [*expansion.cluster_objects.values()]
+        made: list[ExpandedObject | None] = [*expansion.cluster_objects.values()]
         names = set()
         for kind, entry, at in entries:
             if (kind, entry.name) in names or not entry.name:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from msgspec import Struct, structs
 
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.kube.documents import Keys
 from provider.model.findings import Code, Finding, Severity, info
 from provider.model.labels import ARCH, DEPRECATED_TWIN, HOSTNAME, REGION, ZONE
@@ -16,7 +16,7 @@ from provider.model.quantity import CPU, DISK, MEMORY, PODS
 from provider.model.uncertain import ANY_OTHER, Uncertain
 from provider.predict.template import Template
 from provider.topology.expansion import Worker
-from provider.topology.made import INNER_SPEC, Doubt, Made
+from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject
 
 _PARTS = ("labels", "taints", "resources")
 _SET_BY_KUBELET = (CPU, MEMORY, DISK, PODS)
@@ -51,7 +51,7 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
     kept = [_lowered(f, uncertain.cause) if reach.may_have_caused(f, group) else f for f in group.findings]
     if group.capped and all(finding.severity is not Severity.ERROR for finding in kept):
         kept = [finding for finding in kept if finding.code not in (Code.MAX_CAPPED, Code.SUBNET_TOO_SMALL)]
-        group = structs.replace(group, capped=False, caps=(), max_size=max(group.max_size, group.survey.bounds.max))
+        group = structs.replace(group, capped=False, caps=(), max_size=max(group.max_size, group.state.bounds.max))
     marked = structs.replace(group, template=_marked(group.template, uncertain), findings=(*kept, *findings))
     return marked, uncertain if effects else None
 
@@ -61,7 +61,7 @@ def _without_generated_names(group: NodeGroup, worker: Worker) -> tuple[NodeGrou
 
     Our stand-in for that name is no label value, so the template lacks it already. Only the complaint must go.
     """
-    labels = group.survey.blueprint.launch.hardware.labels
+    labels = group.state.blueprint.launch.hardware.labels
     named = {
         key: place_of(label.source)
         for key, label in labels.items()
@@ -95,7 +95,7 @@ class _Reach:
             and self._reaches(label.source, "labels" in (self._machine if key in _spellings(ARCH) else open_parts))
         }
         zone = template.label(ZONE)
-        if REGION in labels and zone not in group.survey.group.template.failure_domains:  # the region is in its name
+        if REGION in labels and zone not in group.state.group.template.failure_domains:  # the region is in its name
             labels |= {key for key in template.labels if template.label(key) == zone}
         if self._cluster:
             labels |= {REGION, ZONE} - template.labels.keys()
@@ -103,7 +103,7 @@ class _Reach:
         resources = {
             name
             for name, budget in template.resources.items()
-            if name not in group.survey.overrides.resources
+            if name not in group.state.overrides.resources
             and (
                 self._reaches(budget.start.source, "resources" in self._machine and name != PODS)
                 or ("resources" in self._bootstrap and name in _SET_BY_KUBELET)
@@ -137,7 +137,7 @@ class _Reach:
         made = self._objects.get((place.kind, place.name))
         return made is not None and not self._doubts.isdisjoint(made.doubts(made.keys(place.path)))
 
-    def _parts(self, made: Made | None) -> set[str]:
+    def _parts(self, made: ExpandedObject | None) -> set[str]:
         """A field that is named for labels or taints changes only those; only a kubelet's flags may hide taints."""
         parts: set[str] = set()
         for keys in {keys for shape in (made.shapes_read if made else ()) for keys in _fields(shape)}:

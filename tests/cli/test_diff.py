@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from provider.capi.annotations import Bounds
 from provider.cli import comparisons, diff_output
 from provider.cli.source import SourceOptions
-from provider.compare.differences import Difference, Part, differences
-from provider.compare.outline import Outline
+from provider.compare.differences import Difference, Outline, Part, differences
 from provider.kube.manifests import Manifests
 from provider.model.errors import InputError
 from provider.model.labels import Taint

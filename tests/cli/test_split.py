@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provider.capi.annotations import Bounds
-from provider.fleet.zonal_copies import plan
 from provider.kube.yaml_documents import dump_documents, load_documents
 from provider.model.labels import check_label
+from provider.spread.zonal_copies import plan
 from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, node, subnet
 from tests.support.commands import run, run_on
 from tests.support.predictions import CAPACITY, OURS, POD_SUBNET, SIZED, ZONE, aws, other_cloud

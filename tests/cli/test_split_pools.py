@@ -5,8 +5,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from provider.capi.annotations import Bounds
-from provider.fleet.pool_plan import CAPACITY_TYPE, Offer, Wishes, list_offers, plan_pool
 from provider.model.labels import check_label
+from provider.spread.pool_plan import CAPACITY_TYPE, Offer, SplitOptions, list_offers, plan_pool
 from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder
 from tests.support.commands import EXAMPLES, run, run_on
 from tests.support.predictions import CAPACITY, OURS, aws, other_cloud
@@ -40,7 +40,9 @@ def test_the_bounds_add_up_and_every_name_tells_its_market(length, types, low, h
     offers = list_offers(names, ZONES, spot=True, fallback=fallback, not_offered=())
     assume(high >= low + len(offers))
 
-    parts = plan_pool("n" * length, offers, Bounds(low, high), Wishes(names, True, fallback, high if shared else None))
+    parts = plan_pool(
+        "n" * length, offers, Bounds(low, high), SplitOptions(names, True, fallback, high if shared else None)
+    )
 
     assert sum(part.bounds.min for part in parts) == low
     assert sum(part.bounds.max for part in parts) == high * (len(parts) if shared else 1)

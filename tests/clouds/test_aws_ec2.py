@@ -115,7 +115,7 @@ def test_filters_that_span_zones_need_a_failure_domain(predict, build, ec2, doma
     seen = predict(aws(build, tagged(tier), zone=domain))
 
     assert (seen.labels.get(ZONE), seen.codes) == (zone, codes)
-    assert seen.group.survey.blueprint.launch.placement.failure_domains == (A, B)
+    assert seen.group.state.blueprint.launch.placement.failure_domains == (A, B)
 
 
 def test_filters_skip_pod_subnets_and_prefer_the_clusters_vpc(predict, build, ec2):

@@ -46,7 +46,7 @@ def test_the_zone_is_where_capa_launches(predict, build, domain, inner, subnets,
     seen = predict(aws(build, inner, subnets=subnets, zone=domain))
 
     assert [seen.labels[key] for key in (ZONE, OLD_ZONE, EBS)] == [zone] * 3
-    placement = seen.group.survey.blueprint.launch.placement
+    placement = seen.group.state.blueprint.launch.placement
     assert (placement.subnet and placement.subnet.value) == chosen
     assert (seen.codes, seen.bounds) == (set(), (0, 10))
 
@@ -114,4 +114,4 @@ def test_only_spot_options_give_the_interruptible_label(predict, build, inner, l
     seen = predict(aws(build, inner))
 
     assert ("cluster.x-k8s.io/interruptible" in seen.labels) == labelled
-    assert seen.group.survey.blueprint.launch.hardware.spot
+    assert seen.group.state.blueprint.launch.hardware.spot

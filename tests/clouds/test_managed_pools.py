@@ -22,7 +22,7 @@ def gke(spec, location="europe-west4"):
 
 
 def is_spot(seen):
-    return seen.group.survey.blueprint.launch.hardware.spot
+    return seen.group.state.blueprint.launch.hardware.spot
 
 
 def test_an_aks_pool():

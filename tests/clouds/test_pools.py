@@ -109,7 +109,7 @@ def test_a_rotated_join_token_is_no_new_revision(pool, predict, world):
     path = world.api.path("KubeadmConfig", world.namespace, "workers") + "?fieldManager=manager"
     world.api.request("PATCH", path, token, "application/merge-patch+json")
 
-    assert predict(kind="MachinePool").group.survey.witnesses.live.observation.labels == {"daemon": "yes"}
+    assert predict(kind="MachinePool").group.state.observed_nodes.live.observation.labels == {"daemon": "yes"}
 
 
 def test_a_pools_bootstrap_config_is_not_a_template(pool):

@@ -8,7 +8,7 @@ from provider.sandbox.autoscaler import Autoscaler
 from tests.support.builders import merged
 from tests.support.commands import run, run_on
 from tests.support.pods import UNSCHEDULABLE, container, create_for_now, pod, spec
-from tests.support.random_pods import LIVE_ONLY_CLAIMS, cluster, random_spec, surroundings
+from tests.support.random_pods import LIVE_ONLY_CLAIMS, cluster, objects, random_spec
 
 SEED = os.environ.get("WHY_SEED", "1")
 PODS = 600
@@ -43,7 +43,7 @@ def by_pod(rows, keep):
 def test_it_agrees_on_every_random_pod(autoscaler_binary, world, controllers):
     namespace = world.namespace
     world.create(cluster(world.build))
-    create_for_now(world, surroundings(namespace))
+    create_for_now(world, objects(namespace))
     controllers.settle()
     make_the_node_unlike_its_template(world)
     dump = [each for kind in (*CLUSTER_KINDS, "MachineSet", "Machine", "Node", "Pod") for each in world.all(kind)]
@@ -56,7 +56,7 @@ def test_it_agrees_on_every_random_pod(autoscaler_binary, world, controllers):
     refusers = by_pod(live, lambda group: group["canGrow"] and not group["fits"])
 
     # As written, the pods have had none of the API server's defaults.
-    from_files = run_on([*dump, *surroundings(namespace), *written], "why", "-o", "json").json
+    from_files = run_on([*dump, *objects(namespace), *written], "why", "-o", "json").json
     comparable = [name for name in specs if not any(f"'{claim}'" in str(specs[name]) for claim in LIVE_ONLY_CLAIMS)]
     wakes_by_files = by_pod(from_files, lambda group: group["fits"] and group["canGrow"])
     assert {name: specs[name] for name in comparable if wakes_by_files[name] != wakes[name]} == {}

@@ -231,7 +231,7 @@ def test_a_pod_in_a_file_gets_what_admission_would_add():
 @given(st.integers(0, 10**6), st.sampled_from(sorted(random_pods.GROUPS)))
 def test_a_group_s_answer_does_not_depend_on_the_others(seed, name):
     """Work is shared between groups that look alike to a rule, and between pods."""
-    around = random_pods.surroundings("shop")
+    around = random_pods.objects("shop")
     pods = [pod(f"p{number}", random_pods.random_spec(seed + number)) for number in range(60)]
 
     together = judged([*random_pods.cluster(BUILD), *around, *pods])

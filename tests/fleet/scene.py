@@ -73,7 +73,7 @@ class Scene:
         return self.fleet().groups[BUILD.id(name, "MachineSet")]
 
     def having(self, state):
-        return {group.survey.group.id.name for group in self.fleet().groups.values() if state in group.states}
+        return {group.state.group.id.name for group in self.fleet().groups.values() if state in group.status}
 
     def maxes(self):
         return [group.max_size for group in self.fleet().groups.values()]

@@ -6,7 +6,7 @@ import pytest
 
 from provider.capi.last_failure import timestamp
 from provider.catalogues.registry import CATALOGUES
-from provider.clouds.refusals import quota_family, reach
+from provider.clouds.refusals import classify_refusal, quota_family
 from provider.model.machine import LaunchFailure
 from tests.fleet.scene import BUILD, START, Scene
 from tests.support.builders import MAX_SIZE, MIN_SIZE, PAUSED, ZONES
@@ -47,7 +47,7 @@ def test_a_refusal_caps_what_it_covers_for_three_minutes(code, capped):
     before = scene.fleet()
     assert (scene.builder.build() is before, scene.having("capped")) == (True, capped)
     scene.now += 1  # and no object changes
-    assert [(group.max_size, group.states) for group in scene.builder.build().groups.values()] == [(10, [])] * 6
+    assert [(group.max_size, group.status) for group in scene.builder.build().groups.values()] == [(10, [])] * 6
     assert scene.group("first").last_failure.refusal.code == code
 
 
@@ -145,14 +145,14 @@ def test_in_a_rollout_the_refusal_is_of_the_machines_own_template():
 def test_an_annotation_that_cannot_be_trusted_caps_nothing_and_hides_no_new_refusal(damage):
     scene = Scene(OFFERS)
     scene.refuse("first")
-    stored = json.loads(scene.group("first").survey.group.annotations[LAST_FAILURE])
+    stored = json.loads(scene.group("first").state.group.annotations[LAST_FAILURE])
     scene.annotate("first", LAST_FAILURE, damage if isinstance(damage, str) else json.dumps(stored | damage))
     assert scene.having("capped") == scene.having("failing") == set()
     assert ["last-failure is ignored" in each for each in scene.findings("first", "bad-annotation")] == [True]
 
     scene.fail("first", "m")
     assert scene.group("twin").caps[0].until == START + 180
-    assert scene.group("first").survey.launches.may_write == (damage != {"version": 2})
+    assert scene.group("first").state.launches.may_write == (damage != {"version": 2})
 
 
 def test_three_refused_spot_groups_cap_the_rest_of_their_set():
@@ -196,7 +196,7 @@ def test_copies_of_one_annotation_are_one_refusal():
     scene = Scene(POOL | {"copy-1": POOL["spot-0"], "copy-2": POOL["spot-0"]}, "pool=50")
     scene.refuse("spot-0")
     for name in ("copy-1", "copy-2", "spot-1", "spot-2"):
-        scene.annotate(name, LAST_FAILURE, scene.group("spot-0").survey.group.annotations[LAST_FAILURE])
+        scene.annotate(name, LAST_FAILURE, scene.group("spot-0").state.group.annotations[LAST_FAILURE])
     assert scene.having("capped") == {"spot-0", "copy-1", "copy-2"}
 
 
@@ -221,7 +221,7 @@ def test_another_clusters_refusal_caps_nothing_here():
 def test_the_subnet_of_other_clouds(prefix, inner, subnet):
     scene = Scene({})
     scene.add(*other_cloud(BUILD, prefix, inner))
-    assert scene.fleet().groups[BUILD.id("workers")].survey.launches.offering.subnet == subnet
+    assert scene.fleet().groups[BUILD.id("workers")].state.launches.offering.subnet == subnet
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_the_subnet_of_other_clouds(prefix, inner, subnet):
     ],
 )
 def test_the_class_of_other_clouds_codes(code, message, expected):
-    assert reach(LaunchFailure(code, message, out_of_resources=True)) == expected
+    assert classify_refusal(LaunchFailure(code, message, out_of_resources=True)) == expected
 
 
 def test_quota_families():

@@ -59,7 +59,7 @@ def test_only_a_material_change_is_written(group, predict):
     group.join("two", kib=REAL_KIB - 8)
     seen = predict()
     assert seen.allocatable["memory"] == (REAL_KIB - 8) * 1024
-    assert (seen.group.survey.witnesses.to_save, group.remembered()) == (None, first)
+    assert (seen.group.state.observed_nodes.to_save, group.remembered()) == (None, first)
 
     group.join("three", kib=14_000_000)
     eventually(lambda: group.remembered()["allocatable"]["memory"] == "14000000Ki")
@@ -198,7 +198,7 @@ def test_a_node_that_is_still_starting_teaches_nothing(group, predict, unfit):
     group.join("one", **unfit)
 
     seen = predict()
-    assert (learned(seen), seen.group.survey.witnesses.to_save) == (False, None)
+    assert (learned(seen), seen.group.state.observed_nodes.to_save) == (False, None)
 
 
 def test_a_gpu_node_teaches_only_once_its_device_plugin_runs(world, build, predict):
@@ -232,7 +232,7 @@ def test_a_damaged_memory_is_replaced_and_a_newer_one_left_alone(group, predict,
     world.annotate("MachineDeployment", "workers", {OBSERVED: '{"version": 2}'})
     group.join("one")
     seen = predict()
-    assert (learned(seen), seen.codes, seen.group.survey.witnesses.to_save) == (True, {"bad-annotation"}, None)
+    assert (learned(seen), seen.codes, seen.group.state.observed_nodes.to_save) == (True, {"bad-annotation"}, None)
 
     world.annotate("MachineDeployment", "workers", {OBSERVED: '{"version": 1, "capacity": 3}'})
     eventually(lambda: group.remembered().get("node") == "one")

@@ -69,7 +69,7 @@ def running(kind, *, labels=None, status=None, **group):
 
 def saved(manifests):
     """The annotation that the server would write, if any."""
-    return (predicted(manifests).group.survey.witnesses.to_save or {}).get(OBSERVED_NODE)
+    return (predicted(manifests).group.state.observed_nodes.to_save or {}).get(OBSERVED_NODE)
 
 
 def first_release(kind):

@@ -1,6 +1,6 @@
 import pytest
 
-from provider.sandbox.controllers.ranking import ranked
+from provider.sandbox.controllers.sets import ranked
 from tests.support.builders import DELETE_MACHINE, Builder
 
 

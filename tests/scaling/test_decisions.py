@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provider.capi.annotations import Bounds
-from provider.model.errors import RefusedError
+from provider.model.errors import RejectedError
 from provider.scaling import decisions
 from provider.scaling.decisions import Size
 from tests.scaling.sketches import GROUP, groups, has_node, sketch
@@ -17,7 +17,7 @@ def decrease(states, without_machine, count, low=0):
 def test_an_increase_counts_from_the_target_and_keeps_the_entries():
     _, size = sketch(["running", "reserved"])
     assert decisions.increase(GROUP, size, Bounds(0, 3), 2) == Size(4, size.removals)
-    with pytest.raises(RefusedError, match="from 1 by 3: its max is 3"):
+    with pytest.raises(RejectedError, match="from 1 by 3: its max is 3"):
         decisions.increase(GROUP, size, Bounds(0, 3), 3)
 
 
@@ -28,7 +28,7 @@ def test_a_decrease_takes_unfilled_replicas_and_then_the_newest_pending_machine(
 
 @pytest.mark.parametrize("state", ["running", "draining", "terminating"])
 def test_a_decrease_with_nothing_to_take_is_refused(state):
-    with pytest.raises(RefusedError, match="no replica without a Node"):
+    with pytest.raises(RejectedError, match="no replica without a Node"):
         decrease([state], 0, 1)
 
 
@@ -38,7 +38,7 @@ def test_a_decrease_never_leaves_cluster_api_a_choice(group, count, low):
     members, before = sketch(*group)
     try:
         after = decrease(*group, count, low)
-    except RefusedError:
+    except RejectedError:
         takeable = group[1] + sum(state in ("pending", "failed", "drained") for state in group[0])
         assert before.target - count < low or not takeable
         return

@@ -16,10 +16,10 @@ from provider.model.errors import ProviderError
 from provider.sandbox.controllers.objects import terminating
 from provider.scaling.deadline import Deadline
 from provider.scaling.decisions import Size
-from provider.scaling.live import Live
+from provider.scaling.live import ApiWriter
 from provider.scaling.removal import GroupRemovals
 from provider.scaling.reservation import PATIENCE_SECONDS
-from provider.sync.keeper import Keeper
+from provider.sync.cache import FleetCache
 from tests.scaling.scene import REMOVING, entries, held
 from tests.support.builders import MAX_SIZE, PAUSED
 from tests.support.proxy import Match
@@ -35,7 +35,7 @@ class Removal:
         scene.controllers.settle()
         self._now = 0
         self._api = Api(Client(str(proxy.kubeconfig())))
-        self._keeper = Keeper(self._api, self._api, Settings.from_environment({}, []), threading.Event())
+        self._cache = FleetCache(self._api, self._api, Settings.from_environment({}, []), threading.Event())
         self.id = GroupId(*scene.id.split("/"))
         self._passes = GroupRemovals(self.id, lambda: self._now)
 
@@ -51,7 +51,7 @@ class Removal:
         self.scene.world.annotate(self.scene.kind, "workers", annotations)
 
     def live(self):
-        return Live(self._api, self._keeper, Deadline())
+        return ApiWriter(self._api, self._cache, Deadline())
 
     def advance(self, seconds=0):
         self._now += seconds

@@ -3,7 +3,7 @@
 from provider.fleet.settings import Settings
 from provider.kube.manifests import Manifests
 from provider.kube.yaml_documents import dump_documents
-from provider.sync.once import take_snapshot
+from provider.sources.snapshot import take_snapshot
 from tests.support.builders import MAX_SIZE, MIN_SIZE
 
 AWS = "infrastructure.cluster.x-k8s.io/v1beta2"

@@ -8,7 +8,7 @@ from provider.fleet.settings import Settings
 from provider.kube.manifests import Manifests
 from provider.model.machine import plain
 from provider.sandbox.crds import BOOTSTRAP, INFRASTRUCTURE
-from provider.sync.once import take_snapshot
+from provider.sources.snapshot import take_snapshot
 from tests.support.builders import Builder
 from tests.support.predictions import Prediction
 
@@ -23,7 +23,7 @@ def snapshot_of(objects, **environment):
 
 
 def predicted(objects, name="workers", **environment) -> Prediction:
-    [group] = [g for g in snapshot_of(objects, **environment).fleet.groups.values() if g.survey.group.id.name == name]
+    [group] = [g for g in snapshot_of(objects, **environment).fleet.groups.values() if g.state.group.id.name == name]
     template, taints = group.template, [str(taint) for taint, _ in group.template.taints]
     bounds = (group.min_size, group.max_size)
     return Prediction(group, bounds, plain(template.labels), taints, template.capacity, template.allocatable)

@@ -8,8 +8,8 @@ from provider.fleet.settings import Settings
 from provider.kube.manifests import Manifests
 from provider.model.machine import plain
 from provider.sandbox.crds import CONTROL_PLANE, INFRASTRUCTURE
+from provider.sources.snapshot import take_snapshot
 from provider.sync.aws import Aws, NoCredentialsError
-from provider.sync.once import take_snapshot
 from tests.support.builders import Builder, manifest, merged
 from tests.support.predictions import Prediction
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from provider.fleet.group import NodeGroup
+from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Selector, Settings
 from provider.kube.api import Api
 from provider.kube.client import Client
@@ -12,7 +12,7 @@ from provider.model.machine import plain
 from provider.model.quantity import format_amounts, parse_amounts
 from provider.sandbox.crds import INFRASTRUCTURE
 from provider.sandbox.server import Server
-from provider.sync.once import LiveSource, take_snapshot
+from provider.sources.snapshot import LiveSource, take_snapshot
 from tests.support.builders import manifest
 from tests.support.waiting import eventually
 from tests.support.world import World

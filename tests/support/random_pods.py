@@ -77,7 +77,7 @@ def cluster(build, names=tuple(GROUPS)):
     return [elsewhere if each == build.aws_machine_template("zoneless") else each for each in objects]
 
 
-def surroundings(namespace):
+def objects(namespace):
     def daemon_set(name, pod_spec):
         return workload("DaemonSet", name, pod_spec, namespace)
 

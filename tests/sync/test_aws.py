@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 
 from provider.kube.store import Store, View
 from provider.model import ec2
-from provider.model.backoff import Backoff
+from provider.model.supervisor import Backoff
 from provider.sync import aws, lookups
 from tests.support.predictions import aws as aws_group
 from tests.support.waiting import eventually

@@ -12,7 +12,7 @@ from provider.kube.client import Client
 from provider.kube.store import ALL_NAMESPACES, Store, View
 from provider.kube.watch import Watch
 from provider.sync import watches
-from provider.sync.keeper import Keeper
+from provider.sync.cache import FleetCache
 from tests.scaling.scene import refusal
 from tests.support.builders import Builder
 from tests.support.predictions import SIZED, other_cloud
@@ -34,10 +34,10 @@ def keep(world, proxy, stop):
     def start(*cluster_names):
         api = Api(Client(str(proxy.kubeconfig())))
         selectors = [Selector(world.namespace, name) for name in cluster_names or [""]]
-        keeper = Keeper(api, api, Settings(selectors), stop)
-        keeper.start()
-        eventually(lambda: not keeper.problem(), "it is ready")
-        return keeper
+        cache = FleetCache(api, api, Settings(selectors), stop)
+        cache.start()
+        eventually(lambda: not cache.problem(), "it is ready")
+        return cache
 
     return start
 
@@ -59,24 +59,24 @@ def test_a_watch_counts_as_listed_only_once_its_objects_are_stored(plane, stop):
 def test_a_kind_is_watched_only_while_a_group_needs_it(world, build, keep, monkeypatch):
     def watched():
         threads = [thread.name for thread in threading.enumerate()]
-        return "AWSMachineTemplate" in [watch.kind.name for watch in keeper.watches], threads.count(name) - others
+        return "AWSMachineTemplate" in [watch.kind.name for watch in cache.watches], threads.count(name) - others
 
     monkeypatch.setattr(watches, "UNNEEDED_SECONDS", 0.3)
     name = "watch AWSMachineTemplate"
     others = [thread.name for thread in threading.enumerate()].count(name)
     world.create(build.aws())
-    keeper = keep()
-    (kind,) = [watch.kind for watch in keeper.watches if watch.kind.name == "AWSMachineTemplate"]
+    cache = keep()
+    (kind,) = [watch.kind for watch in cache.watches if watch.kind.name == "AWSMachineTemplate"]
     assert watched() == (True, 1)
 
     world.delete("MachineDeployment", "workers")
     eventually(lambda: not watched()[0] and watched()[1] <= 0, "the watch and its thread end")
-    assert View(keeper.store).get(kind, world.namespace, "workers") is None
+    assert View(cache.store).get(kind, world.namespace, "workers") is None
 
     world.delete("AWSMachineTemplate", "workers")
     world.create(build.aws_machine_template("workers", "m7g.large"), build.machine_deployment())
-    eventually(lambda: [g.template.label("kubernetes.io/arch") for g in keeper.latest().groups.values()] == ["arm64"])
-    assert keeper.supervisor.problem() == ""
+    eventually(lambda: [g.template.label("kubernetes.io/arch") for g in cache.latest().groups.values()] == ["arm64"])
+    assert cache.supervisor.problem() == ""
 
 
 def test_one_kinds_hanging_list_holds_up_only_the_groups_that_need_it(world, build, serve, proxy):
@@ -92,14 +92,14 @@ def test_one_kinds_hanging_list_holds_up_only_the_groups_that_need_it(world, bui
     eventually(lambda: server.client.refresh() or len(server.client.node_groups()) == 2, ignoring=(grpc.RpcError,))
 
 
-def machines(keeper):
-    with keeper.store.lock:
-        return sorted(m.machine.name for group in keeper.latest().groups.values() for m in group.survey.members)
+def machines(cache):
+    with cache.store.lock:
+        return sorted(m.machine.name for group in cache.latest().groups.values() for m in group.state.members)
 
 
-def holds(keeper, world, name):
-    with keeper.store.lock:
-        return View(keeper.store).get(keeper.settings.kinds.machines, world.namespace, name) is not None
+def holds(cache, world, name):
+    with cache.store.lock:
+        return View(cache.store).get(cache.settings.kinds.machines, world.namespace, name) is not None
 
 
 @pytest.fixture
@@ -113,12 +113,12 @@ def owner(world, build):
 
 @pytest.mark.parametrize(("names", "selector"), [(["test"], "=test"), (["test", "third"], " in (test,third)")])
 def test_other_clusters_machines_are_not_even_sent(world, build, keep, proxy, owner, names, selector):
-    keeper = keep(*names)
+    cache = keep(*names)
     world.create(build.machine("b", owner))
     world.delete("Machine", "a")
-    eventually(lambda: machines(keeper) == ["b"])
+    eventually(lambda: machines(cache) == ["b"])
 
-    assert not holds(keeper, world, "foreign")
+    assert not holds(cache, world, "foreign")
     eventually(lambda: len(proxy.seen(Match("WATCH", "/awsmachines$"))) >= 2)
     for plural in ("machines", "awsmachines", "machinesets", "machinedeployments", "machinepools"):
         asked = [request.query for request in proxy.seen(Match("GET|WATCH", f"/{plural}$"))]
@@ -132,10 +132,10 @@ def test_all_are_watched_unless_every_flag_names_a_cluster(world, keep, owner, n
 
 
 def test_a_group_is_not_missed_for_its_label(world, build, keep, owner):
-    keeper, group = keep("test"), build.machine_deployment()
+    cache, group = keep("test"), build.machine_deployment()
     del group["metadata"]["labels"]
     world.create(group)
-    eventually(lambda: build.id("workers") in keeper.latest().groups)
+    eventually(lambda: build.id("workers") in cache.latest().groups)
 
 
 @pytest.mark.parametrize("fault", ["absent at the start", "created without", "removed", "changed"])
@@ -145,8 +145,8 @@ def test_a_machine_is_not_missed_for_its_label(world, build, keep, owner, fault)
 
     if fault == "absent at the start":
         relabel(None)
-    keeper = keep("test")
-    assert machines(keeper) == ["a"]
+    cache = keep("test")
+    assert machines(cache) == ["a"]
     later = build.machine("b", owner)
     if fault == "created without":
         later["metadata"]["labels"] = {}
@@ -155,6 +155,6 @@ def test_a_machine_is_not_missed_for_its_label(world, build, keep, owner, fault)
     world.create(later)
 
     seen = []
-    eventually(lambda: seen.append(machines(keeper)) or seen[-1] == ["a", "b"])
+    eventually(lambda: seen.append(machines(cache)) or seen[-1] == ["a", "b"])
     assert all("a" in names for names in seen)
-    assert (holds(keeper, world, "foreign"), keeper.problem()) == (True, "")
+    assert (holds(cache, world, "foreign"), cache.problem()) == (True, "")

@@ -124,7 +124,7 @@ def test_the_offline_group_equals_the_live_one(live, namespace, tmp_path):
     assert snapshot.fleet.groups
     assert not snapshot.uncertain
     for real in eventually(made, "the topology controller makes the groups", timeout=60, ignoring=(ApiError,)):
-        group = snapshot.fleet.groups[f"{real['kind']}/{namespace}/{real['metadata']['name'][:-6]}"].survey.group
+        group = snapshot.fleet.groups[f"{real['kind']}/{namespace}/{real['metadata']['name'][:-6]}"].state.group
         assert group.labels == real["metadata"]["labels"]
         assert group.annotations.items() <= real["metadata"]["annotations"].items()
         machine = real["spec"]["template"]["spec"]

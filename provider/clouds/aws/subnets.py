@@ -93,11 +93,11 @@ def _from_cluster_list(
     at = zone.source if zone else network.source("network.subnets")
     if in_reach and all(is_pod_subnet(subnet.tags) for subnet in in_reach):
         names = ", ".join(subnet.real_id for subnet in in_reach)
-        network.inputs.refuse(
+        network.inputs.mark_unlaunchable(
             placement, Code.POD_SUBNETS_ONLY, f"{where} has only pod subnets ({names}); add a node subnet", at
         )
     else:
-        network.inputs.refuse(
+        network.inputs.mark_unlaunchable(
             placement,
             Code.NO_USABLE_SUBNET,
             f"{network.source('network.subnets')} has no {'public' if public else 'private'} node subnet that "
@@ -132,7 +132,7 @@ def _by_selector(
         usable = [subnet for subnet in usable if subnet.vpc == network.vpc]
     placement.passed_over = tuple((subnet, reason) for subnet, reason in reasons.items() if reason)
     if not usable:
-        _refuse_selector(network, placement, source, candidates, zone)
+        _report_no_subnet(network, placement, source, candidates, zone)
         # A cap needs current data.
         placement.cannot_launch = not (described.value and described.problem)
         return None
@@ -158,7 +158,7 @@ def _by_selector_alone(
     named = [value for each in selector.filters if each.name in _ZONE_FILTERS for value in each.values]
     if zone and named and not any(fnmatchcase(zone.value, pattern) for pattern in named):
         message = f"failureDomain is {zone.value}, but {source} allow only {', '.join(named)}. Remove one of the two"
-        network.inputs.refuse(placement, Code.ZONE_SUBNET_CONFLICT, message, zone.source)
+        network.inputs.mark_unlaunchable(placement, Code.ZONE_SUBNET_CONFLICT, message, zone.source)
         return None
     if not zone and len(allowed := filtered_zones(selector) or set()) == 1:
         return Sourced(allowed.pop(), source)
@@ -190,18 +190,18 @@ def _dropped_because(network: Network, subnet: Subnet, zone: Sourced[str] | None
     return "a pod subnet (tagged association=secondary)" if is_pod_subnet(subnet.tags) else ""
 
 
-def _refuse_selector(
+def _report_no_subnet(
     network: Network, placement: Placement, source: str, candidates: list[Subnet], zone: Sourced[str] | None
 ) -> None:
     reasons = "; ".join(f"{subnet} is {reason}" for subnet, reason in placement.passed_over)
     in_zone = [subnet for subnet in candidates if not zone or subnet.zone == zone.value]
     if zone and not in_zone:
         message = f"failureDomain is {zone.value}, but by {source} {reasons}. Remove one of the two"
-        network.inputs.refuse(placement, Code.ZONE_SUBNET_CONFLICT, message, zone.source)
+        network.inputs.mark_unlaunchable(placement, Code.ZONE_SUBNET_CONFLICT, message, zone.source)
     else:
         only_pods = all(is_pod_subnet(subnet.tags) for subnet in in_zone)
         code = Code.POD_SUBNETS_ONLY if only_pods else Code.NO_USABLE_SUBNET
-        network.inputs.refuse(placement, code, f"by {source} {reasons}. Name a node subnet", source)
+        network.inputs.mark_unlaunchable(placement, code, f"by {source} {reasons}. Name a node subnet", source)
 
 
 def _take_from_ec2(placement: Placement, subnet: Subnet, *, current: bool) -> None:

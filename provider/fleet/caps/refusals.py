@@ -1,0 +1,138 @@
+"""Which refusals still count at a given time, and which groups each one caps."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from provider.capi.last_failure import FailureClass, QuotaScope, Refusal, timestamp
+from provider.clouds.refusals import quota_family
+from provider.fleet.launches import Launches, Offering
+from provider.fleet.state import GroupState
+
+CAP_SECONDS = 180
+_CLOCK_SKEW_SECONDS = 60
+_RETRY_SECONDS = 30
+"""A provider retries fast at first. A later try of the same Machines is a new refusal only after this long."""
+
+
+class LastFailure(NamedTuple):
+    refusal: Refusal
+    in_force: bool
+    """It is recent, and no launch has succeeded there since."""
+    applies: bool
+    """The group still asks for what was refused."""
+
+    @property
+    def until(self) -> int:
+        return self.refusal.time + CAP_SECONDS
+
+    def __str__(self) -> str:
+        if self.refusal.failure_class is FailureClass.OTHER:
+            return f"{self.refusal}; that is no lack of capacity, and caps no other group"
+        if self.refusal.ended:
+            return f"{self.refusal}; a launch has succeeded there since, which ended the cap"
+        return f"{self.refusal}; the cap {'holds' if self.in_force else 'held'} until {timestamp(self.until)}"
+
+
+class Refusals:
+    """The refusals of all groups at one moment. The work grows with the groups, not with their pairs."""
+
+    def __init__(self, states: Collection[GroupState], now: float) -> None:
+        self.last: dict[Hashable, LastFailure] = {}
+        self.premature: dict[Hashable, Refusal] = {}
+        """Stored ones whose time has not come. Like `last`, by group id."""
+        self.expires = math.inf
+        """When time alone will change any of this."""
+        self._now = now
+        self._in_force: dict[Hashable, LastFailure] = {}
+        refused = [(each, refusal) for each in states if (refusal := self._latest(each))]
+        launched: dict[Hashable, int] = defaultdict(int)
+        if any(self._is_open(refusal) for _, refusal in refused):
+            for each in states:
+                for key in _keys_of_group(each) if each.launches.newest_launched else ():
+                    launched[key] = max(launched[key], each.launches.newest_launched)
+        for each, refusal in refused:
+            self._add(each, refusal, launched)
+
+    def capping(self, state: GroupState) -> LastFailure | None:
+        """Of those that cover the group, the one that lasts longest."""
+        found = filter(None, map(self._in_force.get, _keys_of_group(state) if self._in_force else ()))
+        return max(found, key=lambda last: last.until, default=None)
+
+    def _latest(self, state: GroupState) -> Refusal | None:
+        stored, current = (
+            self._unless_premature(state.launches.stored),
+            self._unless_premature(state.launches.current),
+        )
+        if state.launches.stored and not stored:
+            self.premature[state.group.id] = state.launches.stored
+        if not (stored and current):
+            return stored or current
+        if stored.code == current.code and not set(stored.machines).isdisjoint(current.machines):
+            return current if current.time - stored.time >= (1 if stored.ended else _RETRY_SECONDS) else stored
+        return current if current.time >= stored.time else stored
+
+    def _unless_premature(self, refusal: Refusal | None) -> Refusal | None:
+        """A time far ahead would cap for that much longer."""
+        if refusal and refusal.time - _CLOCK_SKEW_SECONDS > self._now:
+            self.expires = min(self.expires, refusal.time - _CLOCK_SKEW_SECONDS)
+            return None
+        return refusal
+
+    def _is_open(self, refusal: Refusal) -> bool:
+        return not refusal.ended and self._now < refusal.time + CAP_SECONDS
+
+    def _add(self, state: GroupState, refusal: Refusal, launched: dict[Hashable, int]) -> None:
+        """Only a Machine made after the refusal shows that it is over: an earlier one may just be slow to appear."""
+        applies = _still_asks_for(state.launches.offering, refusal)
+        keys = list(_keys_of_refusal(state, refusal, applies)) if self._is_open(refusal) else []
+        if keys and (_retry_succeeded(state.launches) or any(launched[key] > refusal.time for key in keys)):
+            refusal = replace(refusal, ended=True)
+        last = self.last[state.group.id] = LastFailure(refusal, self._is_open(refusal), applies)
+        if last.in_force:
+            self.expires = min(self.expires, last.until)
+            for key in keys if refusal.failure_class is not FailureClass.OTHER else ():
+                if self._in_force.setdefault(key, last).until < last.until:
+                    self._in_force[key] = last
+
+
+def _retry_succeeded(launches: Launches) -> bool:
+    return launches.stored_has_launched and not launches.current
+
+
+def _still_asks_for(offering: Offering, refusal: Refusal) -> bool:
+    """A part that is not known, as without credentials, contradicts nothing."""
+    pairs = (offering.type, refusal.type), (offering.zone, refusal.zone), (offering.subnet, refusal.subnet)
+    return offering.market is refusal.market and all(now == then or not (now and then) for now, then in pairs)
+
+
+def _keys_of_group(state: GroupState) -> Iterator[Hashable]:
+    """A refusal covers the groups that have one of its keys."""
+    yield state.group.id
+    cluster = state.cluster_key
+    yield from ((cluster, name, key) for name, key in _scopes(state.launches.offering).items())
+
+
+def _keys_of_refusal(state: GroupState, refusal: Refusal, applies: bool) -> Iterator[Hashable]:
+    if applies:
+        yield state.group.id
+    refused = Offering(refusal.market, refusal.type, refusal.zone, refusal.subnet, quota_family(refusal.type))
+    name = refusal.scope if refusal.failure_class is FailureClass.QUOTA else refusal.failure_class
+    if name in (scopes := _scopes(refused)):
+        yield state.cluster_key, name, scopes[name]
+
+
+def _scopes(offering: Offering) -> dict[str, Hashable]:
+    """What is not known is equal to nothing."""
+    market, machine_type, zone, subnet, family = offering
+    scopes: dict[str, tuple[str, ...]] = {
+        FailureClass.STOCK: (market, machine_type, zone),
+        FailureClass.SUBNET: (subnet,),
+        QuotaScope.FAMILY: (market, family),
+        QuotaScope.MARKET: (market,),
+        QuotaScope.REGION: (),
+    }
+    return {name: key for name, key in scopes.items() if all(key)}

@@ -1,0 +1,1 @@
+"""Every finding about a group, by subject."""

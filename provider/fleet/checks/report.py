@@ -1,0 +1,125 @@
+"""Every finding of a fleet: each group's own, and those that only the whole shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from provider.capi.annotations import bounds_keys
+from provider.capi.clusters import Cluster
+from provider.fleet.checks.annotations import cluster_mistakes, entry_mistakes
+from provider.fleet.checks.replicas import check_topology_entry
+from provider.fleet.fleet import Fleet
+from provider.fleet.node_group import NodeGroup
+from provider.fleet.settings import Settings
+from provider.fleet.state import topology_entry
+from provider.kube.objects import Broken
+from provider.model.findings import Code, Finding, error, info, warning
+from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, REGION, ZONE
+from provider.predict.label_rules import names_a_place
+
+WHOLE_FLEET = ""
+_BALANCER_IGNORES = {HOSTNAME, ZONE, REGION, DEPRECATED_TWIN[ZONE], DEPRECATED_TWIN[REGION]}
+
+
+class Reported(NamedTuple):
+    group: str
+    finding: Finding
+
+
+def report(
+    fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings, others: Sequence[Reported] = ()
+) -> list[Reported]:
+    """`topologies` are those whose groups have not been worked out."""
+    found = [*others, *(Reported(group.id, finding) for group in fleet.groups.values() for finding in group.findings)]
+    found += (Reported(key, left.finding) for key, left in fleet.left_out.items() if left.finding)
+    found += (Reported(key, finding) for key, left in fleet.left_out.items() for finding in left.mistakes)
+    if settings.from_files:
+        found += _check_topologies(fleet, topologies, settings)
+    found = _once_per_object(sorted(found, key=lambda reported: reported.group))
+    if not (found or fleet.groups):
+        low, high = bounds_keys(settings.kinds.group)
+        message = f"no node group found; annotate a MachineDeployment with {low} and {high}"
+        found.append(Reported(WHOLE_FLEET, warning(Code.NO_GROUPS, message)))
+    clusters = sorted({f"{g.state.group.id.namespace}/{g.state.group.cluster_name}" for g in fleet.groups.values()})
+    if len(clusters) > 1:
+        message = (
+            f"the groups belong to several Clusters ({', '.join(clusters)}), but one server serves one workload "
+            "cluster; give each its own, with --node-group-auto-discovery=clusterapi:clusterName=NAME"
+        )
+        finding = info if settings.from_files else warning  # a repository of many clusters is normal
+        found.append(Reported(WHOLE_FLEET, finding(Code.SEVERAL_CLUSTERS, message)))
+    if keys := balancing_labels(list(fleet.groups.values())):
+        flags = "".join(f"\n  --balancing-ignore-label={key}" for key in keys)
+        message = f"for --balance-similar-node-groups to see the zones as alike, give the autoscaler:{flags}"
+        found.append(Reported(WHOLE_FLEET, info(Code.BALANCING_LABELS, message)))
+    return found
+
+
+def _once_per_object(found: list[Reported]) -> list[Reported]:
+    """Each group notices a misplaced annotation on its Cluster, or on a template that it shares."""
+    first: dict[object, Reported] = {}
+    for position, reported in enumerate(found):
+        group, finding = reported
+        shared = finding.code is Code.MISPLACED_ANNOTATION and finding.place and finding.place.kind
+        first.setdefault((group.split("/")[1], finding.message) if shared else position, reported)
+    return list(first.values())
+
+
+def _check_topologies(fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings) -> Iterator[Reported]:
+    """Entries whose group is at hand have been checked as that group."""
+    api_group = settings.kinds.group
+    made = {id(topology_entry(group.state)) for group in fleet.groups.values()}
+    for cluster in topologies:
+        if isinstance(cluster, Broken):
+            yield Reported(
+                f"Cluster/{cluster.metadata.namespace}/{cluster.metadata.name}",
+                error(Code.BAD_OBJECT, cluster.problem, cluster.place),
+            )
+        elif settings.covers(cluster.namespace, cluster.name):
+            cluster_id = f"Cluster/{cluster.namespace}/{cluster.name}"
+            yield from (Reported(cluster_id, finding) for finding in cluster_mistakes(cluster, {}, api_group))
+            entries = [
+                (e, cluster.entry_place(k, n)) for k, of_kind in cluster.topology.items() for n, e in enumerate(of_kind)
+            ]
+            for entry, at in entries:
+                findings = chain(check_topology_entry(entry, api_group), entry_mistakes(entry, api_group))
+                for finding in findings if id(entry) not in made else ():
+                    place = at._replace(path=f"{at.path}.{finding.place.path}") if finding.place else at
+                    yield Reported(cluster_id, replace(finding, place=place))
+
+
+def balancing_labels(groups: list[NodeGroup]) -> list[str]:
+    """Never one that a user has set to tell groups apart: ignoring it would merge them."""
+    by_cluster: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
+    for group in groups:
+        by_cluster[group.state.group.id.namespace, group.state.group.cluster_name].append(group)
+    return sorted({key for of_cluster in by_cluster.values() for key in _zonal_keys(of_cluster)} - _BALANCER_IGNORES)
+
+
+def _zonal_keys(groups: list[NodeGroup]) -> Iterator[str]:
+    if len({(group.template.label(ZONE), group.state.group.template.failure_domains) for group in groups}) < 2:
+        return
+    alike: dict[str, list[NodeGroup]] = defaultdict(list)
+    for group in groups:
+        blueprint = group.state.blueprint
+        yield from (*blueprint.launch.placement.zone_keys, *blueprint.launch.placement.varying_keys)
+        if blueprint.revision:
+            alike[blueprint.revision.fingerprint].append(group)
+    for first, *others in alike.values():
+        for other in others:
+            if other.template.label(ZONE) != first.template.label(ZONE):
+                for key in first.template.labels.keys() | other.template.labels.keys():
+                    differs = first.template.label(key) != other.template.label(key)
+                    if differs and _only_tells_the_zone(first, key) and _only_tells_the_zone(other, key):
+                        yield key
+
+
+def _only_tells_the_zone(group: NodeGroup, key: str) -> bool:
+    state = group.state
+    if group.template.label(key) in (None, group.template.label(ZONE)):
+        return True
+    set_by_user = (state.overrides.labels, state.blueprint.kubelet.labels, state.group.template.labels)
+    return names_a_place(key) and not any(key in labels for labels in set_by_user)

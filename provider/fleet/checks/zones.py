@@ -1,0 +1,46 @@
+"""Findings on a group's zone."""
+
+import re
+from collections.abc import Iterator
+
+from provider.capi.annotations import CAPACITY
+from provider.capi.scalables import POOL
+from provider.clouds.contract import failure_domain_place
+from provider.fleet.state import GroupState
+from provider.model.findings import Code, Finding, error, info, warning
+from provider.model.labels import REGION, TWIN, ZONE
+from provider.predict.template import Template
+
+# Each of these already says why there is no zone.
+_EXPLAINS_ZONE = {
+    Code.NO_SINGLE_ZONE,
+    Code.ZONE_NOT_KNOWN_YET,
+    Code.INVALID_ZONE,
+    Code.ZONE_SUBNET_CONFLICT,
+    Code.POD_SUBNETS_ONLY,
+    Code.NO_USABLE_SUBNET,
+    Code.SUBNET_NOT_FOUND,
+    Code.MISSING_TEMPLATE,
+}
+
+
+def check_zone(state: GroupState, template: Template) -> Iterator[Finding]:
+    placement, zone = state.blueprint.launch.placement, template.labels.get(ZONE)
+    is_annotated = not state.overrides.labels.keys().isdisjoint((ZONE, TWIN[ZONE]))
+    if zone and is_annotated and not re.fullmatch(placement.zone_pattern, zone.value):
+        message = f"{zone.source} gives the zone {zone.value}, which is outside {placement.labels[REGION].value}"
+        yield error(Code.INVALID_ZONE, f"{message}, the cluster's region; correct it", zone.source)
+    if zone or any(finding.code in _EXPLAINS_ZONE for finding in state.findings):
+        return
+    at = failure_domain_place(state.group)
+    if placement.single_zone:
+        yield info(
+            Code.ZONE_NOT_KNOWN_YET,
+            f"the zone's name will come from a Node. To give it now, add {CAPACITY}labels: {ZONE}=NAME",
+            at,
+        )
+    else:
+        fix = "use one pool per zone" if state.group.id.kind == POOL else "set failureDomain, or run `split`"
+        yield warning(
+            Code.NO_SINGLE_ZONE, f"it is not tied to one zone, so no pod that needs a zone wakes it; {fix}", at
+        )

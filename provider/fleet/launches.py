@@ -1,0 +1,118 @@
+"""What one group's objects tell of its launches: what it asks the cloud for, what was refused, and what came."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from provider.capi.clusters import Cluster
+from provider.capi.last_failure import LAST_FAILURE, MAX_MACHINES, NAME_LENGTH, Market, Refusal, read_last_failure
+from provider.capi.scalables import Scalable, owns
+from provider.capi.state import NewerFormatError
+from provider.clouds.refusals import classify_refusal, quota_family
+from provider.fleet.members import Member, Membership
+from provider.kube.store import View
+from provider.model.findings import Code, Finding, warning
+from provider.model.labels import INSTANCE_TYPE, ZONE
+from provider.model.places import annotation_place
+from provider.predict.blueprint import Blueprint, read_blueprint
+
+
+class Offering(NamedTuple):
+    """What a launch asks the cloud for. A part that is not known is empty."""
+
+    market: Market = Market.ON_DEMAND
+    type: str = ""
+    zone: str = ""
+    subnet: str = ""
+    family: str = ""
+
+
+class Launches(NamedTuple):
+    offering: Offering = Offering()
+    stored: Refusal | None = None
+    may_write: bool = True
+    current: Refusal | None = None
+    """Of the Machines that are failing now."""
+    newest_launched: int = 0
+    """When the newest Machine of this offering that has an instance was created."""
+    stored_has_launched: bool = False
+    """A Machine that `stored` names was tried again, and has an instance."""
+
+
+def read_launches(
+    view: View,
+    group: Scalable,
+    cluster: Cluster | None,
+    membership: Membership,
+    blueprint: Blueprint,
+    findings: list[Finding],
+) -> Launches:
+    stored, may_write = None, True
+    try:
+        stored = read_last_failure(group.annotations)
+    except ValueError as failure:
+        may_write = not isinstance(failure, NewerFormatError)
+        findings.append(ignored_last_failure(failure))
+
+    offering = _offering(group, blueprint)
+    failing = [member for member in membership.members if member.failure]
+    old_sets = [owner for owner in membership.sets if _asks_for(owner) != _asks_for(group)]
+    current = None
+    if failing:
+        last = max(failing, key=_failed_at)
+        owner = _owner_among(old_sets, last)
+        current = _refusal(last, failing, _offering(owner, read_blueprint(view, owner, cluster)) if owner else offering)
+    launched = [m for m in membership.members if (m.provider_id or m.has_node) and not m.failure]
+    created = (m.machine.created for m in launched if m.machine and not (old_sets and _owner_among(old_sets, m)))
+    retried = stored is not None and any(m.machine and m.machine.name in stored.machines for m in launched)
+    return Launches(offering, stored, may_write, current, _seconds(max(created, default="")), retried)
+
+
+def ignored_last_failure(why: object) -> Finding:
+    return warning(Code.BAD_ANNOTATION, f"annotation {LAST_FAILURE} is ignored: {why}", annotation_place(LAST_FAILURE))
+
+
+def _offering(owner: Scalable, blueprint: Blueprint) -> Offering:
+    hardware, placement, domains = blueprint.launch.hardware, blueprint.launch.placement, owner.template.failure_domains
+    named = (hardware.labels.get(INSTANCE_TYPE), placement.labels.get(ZONE), placement.subnet)
+    machine_type, zone, subnet = (each.value[:NAME_LENGTH] if each else "" for each in named)
+    zone = zone or (domains[0][:NAME_LENGTH] if len(domains) == 1 else "")
+    market = Market.SPOT if hardware.spot else Market.ON_DEMAND
+    return Offering(market, machine_type, zone, subnet, quota_family(machine_type))
+
+
+def _asks_for(owner: Scalable) -> object:
+    return owner.template.infrastructure, owner.template.failure_domains
+
+
+def _owner_among(sets: list[Scalable], member: Member) -> Scalable | None:
+    return next((owner for owner in sets if member.machine and owns(owner, member.machine.owner)), None)
+
+
+def _refusal(last: Member, failing: list[Member], offering: Offering) -> Refusal:
+    assert last.failure
+    failure_class, scope = classify_refusal(last.failure)
+    names = [member.machine.name for member in failing if member.machine]
+    return Refusal(
+        code=last.failure.code,
+        failure_class=failure_class,
+        time=_failed_at(last),
+        type=offering.type,
+        zone=offering.zone,
+        market=offering.market,
+        subnet=offering.subnet,
+        scope=scope,
+        machines=tuple(names[:MAX_MACHINES]),
+    )
+
+
+def _failed_at(member: Member) -> int:
+    """From the objects and not from our clock, so that replicas and commands agree."""
+    return max(_seconds(member.machine.created if member.machine else ""), _seconds(member.failed_at))
+
+
+def _seconds(timestamp: str) -> int:
+    """0 for what is no time, as in a file written by hand."""
+    try:
+        return max(0, min(int(datetime.fromisoformat(timestamp).timestamp()), 2**36))
+    except (ValueError, OverflowError):
+        return 0

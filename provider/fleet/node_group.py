@@ -1,0 +1,130 @@
+"""The second pass over a group, which adds what its neighbours tell and gives the NodeGroup."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from provider.capi.annotations import Bounds
+from provider.capi.machines import provider_key
+from provider.capi.scalables import POOL
+from provider.fleet.caps.cap import Cap, binding, cap_findings, own_caps
+from provider.fleet.caps.refusals import LastFailure
+from provider.fleet.checks.group import check_group
+from provider.fleet.instances import Instance, list_instances
+from provider.fleet.rules import Hold
+from provider.fleet.settings import Settings
+from provider.fleet.state import GroupState
+from provider.model.findings import Code, Finding, Severity, warning
+from provider.model.machine import Sourced
+from provider.predict.prices import node_price
+from provider.predict.template import Evidence, ObservedNode, Template, predict
+
+UNBOUNDED = 2**31 - 1
+# On files these only say that a controller or another file has yet to supply something.
+_EXPECTED_ON_FILES = (Code.MISSING_CLUSTER, Code.SUBNET_NOT_FOUND)
+
+
+class Neighbours(NamedTuple):
+    observed_node: ObservedNode | None
+    """The best Node for this group's templates: its own or a sibling's, live or remembered."""
+    promised_addresses: int
+    """What machines that are not launched yet, of all groups, will take from this group's subnet."""
+
+
+class NodeGroup(Struct, frozen=True):
+    id: str
+    state: GroupState
+    min_size: int
+    max_size: int
+    """The bounds as reported to the autoscaler."""
+    limits: Bounds
+    """What the cloud allows, whatever the annotations say."""
+    capped: bool
+    instances: tuple[Instance, ...]
+    node_keys: dict[str, str]
+    """The group's id under the provider key and the Node name of each member."""
+    template: Template
+    price: Sourced[float]
+    findings: tuple[Finding, ...]
+    caps: tuple[Cap, ...] = ()
+    """Why `max_size` is below the group's own max. The first is the one that holds."""
+    own_max: int = UNBOUNDED
+    """Before any cap."""
+    last_failure: LastFailure | None = None
+
+    @property
+    def target(self) -> int:
+        return self.state.target
+
+    @property
+    def status(self) -> list[str]:
+        last = self.last_failure
+        failing = any(member.failure for member in self.state.members) or (last and last.in_force and last.applies)
+        named = (self.state.hold, self.capped and "capped", failing and "failing")
+        return [str(word) for word in named if word]
+
+
+def name_key(node_name: str) -> str:
+    return f"Node/{node_name}"
+
+
+def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> NodeGroup:
+    group, target, observed_nodes = state.group, state.target, state.observed_nodes
+    own = observed_nodes.live or observed_nodes.remembered
+    if own and state.blueprint.revision and own.observation.placement != state.blueprint.revision.placement:
+        own = None
+    evidence = Evidence(neighbours.observed_node, own, state.domain_labels)
+    template = predict(group, state.overrides, state.blueprint, evidence, settings.default_arch)
+
+    findings = [*state.findings, *template.findings]
+    pool = _pool_limits(state, findings)
+    high = max(0, min(state.bounds.max, pool.max))
+    low = min(max(state.bounds.min, pool.min), high)
+    room = 0 if state.hold else max(0, target - low)
+    caps = binding(own_caps(state, neighbours.promised_addresses, Bounds(low, high), room), high)
+    cap = caps[0].max if caps else None
+    findings += cap_findings(caps, high)
+    findings += check_group(state, template, from_files=settings.from_files)
+    if settings.from_files:
+        findings = [replace(f, severity=Severity.INFO) if f.code in _EXPECTED_ON_FILES else f for f in findings]
+
+    min_size, max_size = low, high if cap is None else cap
+    if state.hold is Hold.PAUSED:
+        min_size = max_size = target
+    elif state.hold:
+        min_size, max_size = max(low, target), max(max_size, target)
+    group_id = str(group.id)
+    keys = [provider_key(member.provider_id) for member in state.members if member.provider_id]
+    keys += [name_key(member.node.name) for member in state.members if member.node]
+    return NodeGroup(
+        id=group_id,
+        state=state,
+        min_size=min_size,
+        max_size=max_size,
+        limits=Bounds(pool.min, pool.max if cap is None else cap),
+        capped=cap is not None,
+        instances=list_instances(group.id, state.members, target, room, can_decrease=group.id.kind != POOL),
+        node_keys=dict.fromkeys(keys, group_id),
+        template=template,
+        price=node_price(state.overrides.hourly_price, state.blueprint.launch.hardware, template.capacity),
+        findings=tuple(dict.fromkeys(findings)),
+        caps=caps,
+        own_max=high,
+    )
+
+
+def promised_addresses(state: GroupState) -> int:
+    launched = sum(bool(member.provider_id) and not member.leaving for member in state.members)
+    return max(0, state.target - launched) * state.overrides.addresses_per_node
+
+
+def _pool_limits(state: GroupState, findings: list[Finding]) -> Bounds:
+    low, high, bounds = state.blueprint.launch.min_size, state.blueprint.launch.max_size, state.bounds
+    if low and low.value > bounds.min:
+        message = f"{low.source} is {low.value}, which raises min from {bounds.min}; make the two agree"
+        findings.append(warning(Code.POOL_BOUNDS, message, low.source))
+    if high and high.value < bounds.max:
+        message = f"{high.source} is {high.value}, which lowers max from {bounds.max}; make the two agree"
+        findings.append(warning(Code.POOL_BOUNDS, message, high.source))
+    return Bounds(low.value if low else 0, high.value if high else UNBOUNDED)

@@ -1,0 +1,171 @@
+"""The first pass over a group: all that can be told without looking at other groups."""
+
+from msgspec import Struct
+
+from provider.capi.annotation_keys import near_misses
+from provider.capi.annotations import (
+    POOL_SCALE_DOWN,
+    Bounds,
+    Overrides,
+    bounds_keys,
+    read_overrides,
+)
+from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
+from provider.capi.scalables import POOL, REMOVING, GroupId, Scalable
+from provider.capi.state import NewerFormatError, Removals, removals_problem
+from provider.fleet import rules
+from provider.fleet.checks.annotations import annotation_mistakes
+from provider.fleet.launches import Launches, read_launches
+from provider.fleet.members import Member, Membership, read_membership
+from provider.fleet.observed_nodes import ObservedNodes, read_domain_labels, read_observed_nodes
+from provider.fleet.rules import Hold, LeftOut, group_bounds
+from provider.fleet.sets import Share, read_share
+from provider.fleet.settings import Settings
+from provider.kube.objects import Broken
+from provider.kube.store import View
+from provider.model.findings import Code, Finding, error, info, warning
+from provider.model.machine import Labels
+from provider.model.places import Place, annotation_place
+from provider.predict.blueprint import Blueprint, read_blueprint
+
+
+class GroupState(Struct):
+    group: Scalable
+    cluster: Cluster | None
+    bounds: Bounds
+    overrides: Overrides
+    blueprint: Blueprint
+    members: list[Member]
+    set_names: frozenset[str]
+    target: int
+    hold: Hold | None
+    shrinks_by_mark: bool
+    """A pool that takes out the Machine that we mark."""
+    observed_nodes: ObservedNodes
+    domain_labels: Labels
+    waiting: bool
+    """A first list or cloud look-up is under way."""
+    findings: list[Finding]
+    launches: Launches = Launches()
+    share: Share | None = None
+
+    @property
+    def cluster_key(self) -> tuple[str, str]:
+        return self.group.id.namespace, self.group.cluster_name
+
+
+def read_state(view: View, settings: Settings, group_id: GroupId) -> GroupState | LeftOut | None:
+    """None for an object that the discovery flags do not select."""
+    group = view.get(settings.kinds.scalables[group_id.kind], group_id.namespace, group_id.name)
+    if isinstance(group, Broken):
+        return _left_out_broken(settings, group_id, group)
+    if group is None:
+        return None
+    bounds = group_bounds(settings, group)
+    if isinstance(bounds, LeftOut):
+        return bounds._replace(mistakes=tuple(annotation_mistakes(view, settings, group)))
+    return bounds and _read_state(view, settings, group, bounds)
+
+
+def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds) -> GroupState:
+    findings = list(annotation_mistakes(view, settings, group))
+    found = view.get(settings.kinds.clusters, group.id.namespace, group.cluster_name)
+    cluster = found if isinstance(found, Cluster) else None
+    if found is None:
+        message = f"Cluster/{group.cluster_name} is not there, so the region is unknown; create it, or pass its file"
+        findings.append(warning(Code.MISSING_CLUSTER, message, Place("spec.clusterName")))
+    removals, readable = _read_removals(group, findings)
+    overrides = read_overrides(group.annotations, group.api_group)
+    blueprint = read_blueprint(view, group, cluster)
+    membership = read_membership(view, settings.kinds, group, removals, findings)
+    for broken in (found, *membership.broken):
+        if isinstance(broken, Broken):
+            readable = False
+            message = f"{broken.problem}. The group does not shrink until it is fixed"
+            findings.append(error(Code.BAD_OBJECT, message, broken.place))
+    observed_nodes = read_observed_nodes(view, group, membership, blueprint, overrides, findings)
+    launches = read_launches(view, group, cluster, membership, blueprint, findings)
+    target = rules.target_size(rules.replicas(group), removals)
+    share = read_share(group, target, findings)
+
+    has_machines = any(member.machine for member in membership.members)
+    blueprint.launch.has_machines |= has_machines
+    honours_mark = blueprint.cloud.honours_delete_mark or overrides.named_node
+    by_mark = group.id.kind == POOL and honours_mark and has_machines
+    hold: Hold | None
+    if rules.is_paused(group, cluster):
+        hold = Hold.PAUSED
+    elif not readable:
+        hold = Hold.UNREADABLE
+    elif group.id.kind == POOL:
+        hold = _pool_hold(membership, overrides, findings, by_mark=by_mark)
+    else:
+        hold = Hold.ROLLING_OUT if rules.is_rolling_out(membership.sets) else None
+    return GroupState(
+        group=group,
+        cluster=cluster,
+        bounds=bounds,
+        overrides=overrides,
+        blueprint=blueprint,
+        members=membership.members,
+        set_names=frozenset(owner.id.name for owner in membership.sets),
+        target=target,
+        hold=hold or (Hold.DRY_RUN if settings.dry_run else None),
+        shrinks_by_mark=by_mark,
+        observed_nodes=observed_nodes,
+        domain_labels=read_domain_labels(view, settings.kinds, group, blueprint),
+        waiting=view.waiting,
+        findings=[*overrides.findings, *blueprint.findings, *findings],
+        launches=launches,
+        share=share,
+    )
+
+
+def _read_removals(group: Scalable, findings: list[Finding]) -> tuple[Removals, bool]:
+    try:
+        problem = removals_problem(group.annotations)
+    except NewerFormatError as failure:
+        message = f"annotation {REMOVING}: {failure}. The group keeps its size until that release has finished"
+        findings.append(error(Code.BAD_ANNOTATION, message, annotation_place(REMOVING)))
+        return {}, False
+    if problem:
+        message = f"annotation {REMOVING}: {problem}. That is ignored, and the server or `finish` removes it"
+        findings.append(error(Code.BAD_ANNOTATION, message, annotation_place(REMOVING)))
+    return rules.removals_of(group), True
+
+
+def _pool_hold(membership: Membership, overrides: Overrides, findings: list[Finding], *, by_mark: bool) -> Hold | None:
+    if overrides.any_node:
+        return None
+    if not by_mark:
+        message = (
+            "the cloud, not the autoscaler, may pick the machine that goes, so this pool only grows. "
+            f"To accept that, set {POOL_SCALE_DOWN}: any-node"
+        )
+        if any(member.machine for member in membership.members):
+            message += "; if its provider does honour delete-machine, set named-node"
+        findings.append(info(Code.CANNOT_SHRINK, message, annotation_place(POOL_SCALE_DOWN)))
+        return Hold.CLOUD_PICKS
+    marked = [m.machine.name for m in membership.members if m.machine and rules.has_strangers_mark(m.machine)]
+    if marked:
+        message = f"Machine/{marked[0]} is marked delete-machine and would go in place of a named one; unmark it"
+        findings.append(warning(Code.CANNOT_SHRINK, message, Place("metadata.annotations", "Machine", marked[0])))
+    return Hold.STRANGERS_MARK if marked else None
+
+
+def _left_out_broken(settings: Settings, group_id: GroupId, group: Broken) -> LeftOut | None:
+    metadata = group.metadata
+    if not settings.selects(group_id, None, metadata.labels):
+        return None
+    autoscaled = any(key in metadata.annotations for key in bounds_keys(settings.kinds.group))
+    in_annotation = group.place and group.place.path.startswith("metadata.annotations[")
+    code = Code.BAD_ANNOTATION if in_annotation else Code.BAD_OBJECT
+    left_out = LeftOut.because(error(code, group.problem, group.place)) if autoscaled else LeftOut(group.problem)
+    return left_out._replace(mistakes=tuple(near_misses(metadata.annotations, settings.kinds.group)))
+
+
+def topology_entry(state: GroupState) -> TopologyEntry | None:
+    cluster: Cluster | None = state.cluster
+    kind = state.group.id.kind
+    name = state.group.labels.get(TOPOLOGY_NAME_LABELS.get(kind, ""))
+    return next((entry for entry in cluster.topology.get(kind, ()) if entry.name == name), None) if cluster else None

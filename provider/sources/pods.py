@@ -1,0 +1,196 @@
+"""Reads the pods that `why` is asked about, and their surroundings, from files or from the workload cluster."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from provider.capi.machines import Machine
+from provider.capi.nodes import NODES
+from provider.fit import workload_objects as kinds
+from provider.fit.candidates import model_nodes
+from provider.fit.pods import DAEMON_SETS, PODS, WORKLOADS, Pod, pod_id
+from provider.fit.status import STATUS_MAPS, STATUS_NAME, StatusMap, parse_status
+from provider.fit.volumes import claim_name
+from provider.fit.words import listed
+from provider.fit.workload_objects import WorkloadObjects
+from provider.fleet.fleet import Fleet
+from provider.kube.errors import ApiError
+from provider.kube.manifests import Manifest, Manifests
+from provider.kube.objects import Broken, Kind, Record
+from provider.model.errors import InputError, ProviderError
+from provider.sources.snapshot import LiveSource
+
+if TYPE_CHECKING:
+    from provider.kube.api import Api
+
+T = TypeVar("T")
+_FORBIDDEN = 403
+_STORAGE: tuple[Kind[Any], ...] = (kinds.CLAIMS, kinds.VOLUMES, kinds.STORAGE_CLASSES)
+_ADMISSION: tuple[Kind[Any], ...] = (kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, kinds.PRIORITY_CLASSES)
+
+
+class PodInputs(NamedTuple):
+    pods: list[Pod | Broken]
+    around: WorkloadObjects
+    notes: list[str]
+    """What could not be consulted."""
+
+
+class PartialSource:
+    """A live cluster, in which the groups are built without the kinds that this user may not list."""
+
+    def __init__(self, live: LiveSource) -> None:
+        self.live = live
+        self.forbidden: dict[str, str] = {}
+        self.hides_templates = False
+
+    def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
+        try:
+            records = self.live.records(kind, namespace)
+        except ApiError as failure:
+            if failure.status != _FORBIDDEN:
+                raise
+            if kind.name not in (NODES.name, "Machine", "MachineSet", "Cluster"):
+                self.hides_templates = True
+                raise  # the builder reports it on the groups that refer to the kind
+            self.forbidden[kind.name] = str(failure)
+            return []
+        if NODES.name in self.forbidden:  # running Machines with no Node would have their Cluster left out as foreign
+            return [each for each in records if not (isinstance(each.value, Machine) and each.value.healthy)]
+        return records
+
+    def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
+        return self.live.manifest(kind, namespace, name)
+
+
+def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodInputs:
+    """With no name: every pod that has no node, and every workload. Those that name no namespace are in `namespace`."""
+    files = files.with_default_namespace(namespace or "default")
+    around, notes = WorkloadObjects(from_files=True), list[str]()
+    for kind in (DAEMON_SETS, *_STORAGE, *_ADMISSION):
+        around.add(kind, files.records(kind, ""))
+    pods = [record.value for kind in (PODS, *WORKLOADS) for record in files.records(kind, "")]
+    for pod in pods:
+        if isinstance(pod, Pod) and pod.placed:
+            around.pods_on_node.setdefault(pod.spec.node_name, []).append(pod)
+    with suppress(InputError):  # of ConfigMaps that are none of our business
+        _add_status(around, [each for each in files.records(STATUS_MAPS, "") if each.name == STATUS_NAME], fleet, notes)
+    pods = [
+        each for pod in pods if namespace in ("", pod.metadata.namespace) for each in (pod, *_replicas(pod, around))
+    ]
+    if name:
+        pods = _named(pods, namespace, name, "pod or workload", "among the files")
+    else:
+        pods = [pod for pod in pods if isinstance(pod, Broken) or not (pod.placed or pod.ended)]
+        if others := files.unread_kinds_with("containers"):
+            notes.append(f"{listed(others)} objects have containers too, and are not judged")
+    return PodInputs(pods, around, notes + _broken_daemon_sets(around))
+
+
+def _replicas(pod: Pod | Broken, around: WorkloadObjects) -> Iterator[Pod]:
+    """A StatefulSet's further pods are like its first, unless their own claims are at hand."""
+    if isinstance(pod, Pod) and pod.claim_templates:
+        namespace = pod.metadata.namespace
+        suffixes = {name.rpartition("-")[2] for _, name in around.objects[kinds.CLAIMS.name]}
+        for ordinal in sorted({int(text) for text in suffixes if text.isdecimal() and int(text) in pod.ordinals[1:]}):
+            if any(around.has(kinds.CLAIMS, claim_name(pod, each, ordinal), namespace) for each in pod.claim_templates):
+                yield replace(pod, ordinal=ordinal)
+
+
+def ask_cluster(source: PartialSource, fleet: Fleet, namespace: str, name: str) -> PodInputs:
+    """With no name: every unschedulable pod."""
+    api = source.live.workload
+    around = WorkloadObjects(unlisted_of_fleet=list(source.forbidden), hides_templates=source.hides_templates)
+    pods = _live_pods(api, namespace, name)
+    notes = [f"cannot list {kind} objects: {cause}" for kind, cause in source.forbidden.items()]
+    if not pods:
+        return PodInputs(pods, around, notes)
+    namespaces = {pod.metadata.namespace for pod in pods}
+    volumes = [volume for pod in pods if isinstance(pod, Pod) for volume in pod.spec.volumes]
+    has_claims = any(volume.persistent_volume_claim or volume.ephemeral for volume in volumes)
+    for kind in (DAEMON_SETS, *(_STORAGE if has_claims else ())):
+        try:
+            around.add(
+                kind, api.list(kind, min(namespaces) if kind is kinds.CLAIMS and len(namespaces) == 1 else "")[0]
+            )
+        except ApiError as failure:
+            around.unreadable.add(kind.name)
+            notes.append(f"cannot list {kind.name} objects, so they are not judged: {failure}")
+    _add_pods_on_nodes(api, around, fleet, notes)
+    try:
+        _add_status(around, _status_maps(api), fleet, notes)
+    except ApiError as failure:
+        notes.append(f"cannot read ConfigMap {STATUS_NAME}, so back-offs are not judged: {failure}")
+    return PodInputs(pods, around, notes + _broken_daemon_sets(around))
+
+
+def _live_pods(api: "Api", namespace: str, name: str) -> list[Pod | Broken]:
+    try:
+        fields = f"metadata.name={name}" if name else "spec.nodeName="
+        records, _ = api.list(PODS, namespace, query={"fieldSelector": fields})
+    except ApiError as failure:
+        hint = ", or name one namespace with -n" * (failure.status == _FORBIDDEN and not namespace)
+        raise ProviderError(f"cannot list Pod objects: {failure}{hint}") from None
+    pods = [record.value for record in records]
+    if name:
+        return _named(pods, namespace, name, "pod", f"in the cluster at {api.client.host}")
+    return [pod for pod in pods if isinstance(pod, Broken) or pod.unschedulable]
+
+
+def _named(pods: list[Pod | Broken], namespace: str, name: str, noun: str, where: str) -> list[Pod | Broken]:
+    found = [pod for pod in pods if pod.metadata.name == name or pod_id(pod).endswith(f"/{name}")]
+    if not found:
+        raise InputError(f"there is no {noun} {f'{namespace}/{name}'.lstrip('/')!r} {where}")
+    if len(namespaces := sorted({pod.metadata.namespace for pod in found})) > 1:
+        raise InputError(f"{name!r} is in the namespaces {listed(namespaces)}; choose one with -n")
+    return found
+
+
+def _add_pods_on_nodes(api: "Api", around: WorkloadObjects, fleet: Fleet, notes: list[str]) -> None:
+    def pods_on(node: str) -> list[Pod]:
+        # Any version will do, which lets the API server answer from its index of pods by node.
+        records, _ = api.list(PODS, "", query={"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"})
+        return [record.value for record in records if isinstance(record.value, Pod)]
+
+    names = [nodes[0].name for nodes in map(model_nodes, fleet.groups.values()) if nodes]
+    with ThreadPoolExecutor(8) as pool:
+        try:
+            around.pods_on_node |= zip(names, pool.map(pods_on, names), strict=True)
+        except ApiError as failure:
+            notes.append(f"cannot list the Pod objects on Nodes, so static pods are not judged: {failure}")
+
+
+def _status_maps(api: "Api") -> list[Record[StatusMap]]:
+    """It is in the autoscaler's --namespace, which is not known here."""
+    try:
+        return api.list(STATUS_MAPS, "", query={"fieldSelector": f"metadata.name={STATUS_NAME}"})[0]
+    except ApiError:
+        return list(filter(None, [api.get(STATUS_MAPS, "kube-system", STATUS_NAME)]))
+
+
+def _add_status(around: WorkloadObjects, maps: list[Record[StatusMap]], fleet: Fleet, notes: list[str]) -> None:
+    """Of several, the newest that speaks of these groups."""
+    statuses = []
+    for config_map in (record.value for record in maps if isinstance(record.value, StatusMap)):
+        try:
+            statuses.append(parse_status(config_map))
+        except InputError as failure:
+            notes.append(str(failure))
+    ours = (status for status in statuses if status.groups.keys() & fleet.groups.keys())
+    around.status = max(ours, key=lambda status: status.time, default=None)
+    if around.from_files:
+        return
+    if around.status is None:
+        notes.append(
+            f"no ConfigMap {STATUS_NAME} names these groups, so back-offs are not judged. Is the autoscaler up?"
+        )
+    elif around.status.is_stale(time.time()):
+        notes.append(f"the autoscaler last wrote its status at {around.status.time}. Is it still running?")
+
+
+def _broken_daemon_sets(around: WorkloadObjects) -> list[str]:
+    return [broken.problem for broken in around.broken(DAEMON_SETS)]

@@ -1,0 +1,152 @@
+"""Builds one Fleet for a command, from files or from a cluster, with the server's own builder."""
+
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from provider.capi.clusters import WITH_TOPOLOGY, Cluster
+from provider.capi.nodes import NODES
+from provider.capi.scalables import POOL
+from provider.fleet.builder import FleetBuilder
+from provider.fleet.checks.report import Reported, report
+from provider.fleet.fleet import Fleet
+from provider.fleet.settings import Settings
+from provider.kube.errors import ApiError, NotServedError
+from provider.kube.manifests import Location, Manifest, Manifests
+from provider.kube.objects import Broken, Kind, Record, without_nulls
+from provider.kube.store import ALL_NAMESPACES, Store, View
+from provider.model.ec2 import PriceQuery, RegionQuery, SpotPriceQuery
+from provider.model.errors import ProviderError
+from provider.model.facts import Fact, Query
+from provider.model.findings import Finding
+from provider.model.places import Place
+from provider.model.uncertain import Uncertain
+from provider.sync.aws import Aws, CloudError, batches
+
+if TYPE_CHECKING:  # importing it loads the kubernetes package, which files do not need
+    from provider.kube.api import Api
+    from provider.topology.source import WithTopologies
+
+T = TypeVar("T")
+
+
+class Source(Protocol):
+    def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]: ...
+
+    def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
+        """The whole object."""
+
+
+class LiveSource(NamedTuple):
+    management: "Api"
+    workload: "Api"
+
+    def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
+        return (self.management if kind.namespaced else self.workload).list(kind, namespace)[0]
+
+    def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
+        reply = self.management.client.request("GET", self.management.path(kind, namespace, name))
+        return dict(without_nulls(msgspec.json.decode(reply)))
+
+
+class Snapshot(NamedTuple):
+    source: Source
+    settings: Settings
+    fleet: Fleet
+    topologies: list[Cluster | Broken]
+    notes: list[str]
+    """What could not be consulted."""
+    uncertain: Mapping[str, Uncertain] = MappingProxyType({})
+    """By group id: the values that a ClusterClass's files cannot tell for sure."""
+    worked_out: "WithTopologies | None" = None
+
+    def findings(self) -> list[Reported]:
+        if self.worked_out:
+            return report(self.fleet, self.worked_out.not_worked_out, self.settings, self.worked_out.findings)
+        return report(self.fleet, self.topologies, self.settings)
+
+    def locate(self, group_id: str, finding: Finding) -> Location | None:
+        """None on a live cluster, and for a finding about no one object."""
+        files = self.source if isinstance(self.source, Manifests) else self.worked_out
+        if not (files and group_id):
+            return None
+        kind, namespace, name = group_id.split("/", 2)
+        place = finding.place or Place("")
+        found = files.locate(place.kind or kind, place.namespace or namespace, place.name or name, place.path)
+        return found or files.locate(kind, namespace, name, "")
+
+
+def take_snapshot(
+    source: Source, settings: Settings, priced: Callable[[Fleet], Iterable[str]] = lambda _: ()
+) -> Snapshot:
+    """`priced` gives the ids of the groups whose prices are worth a look-up, which is slow."""
+    store, aws = Store(), Aws()
+    notes: list[str] = []
+    _list(source, store, NODES, [ALL_NAMESPACES], required=True)
+    for kind in settings.kinds.all:
+        notes += _list(source, store, kind, settings.namespaces, required=kind.name != POOL)
+    worked_out = None
+    if isinstance(source, Manifests) and (clusters := View(store).find(settings.kinds.clusters, WITH_TOPOLOGY)):
+        from provider.topology.source import WithTopologies
+
+        source = worked_out = WithTopologies(source, settings, clusters)
+        _list(source, store, settings.kinds.clusters, settings.namespaces, required=True)
+        for kind in settings.kinds.scalables.values():
+            _list(source, store, kind, settings.namespaces, required=True)
+    builder = FleetBuilder(store, settings)
+    done: set[object] = set()
+    # Each round can reveal more: a template names a cluster object, which names a region.
+    while kinds := builder.sample_kinds() - done:
+        for kind in kinds:
+            _list(source, store, kind, settings.namespaces, required=False)
+        done |= kinds
+    while True:
+        fleet = builder.build()
+        kinds, queries = builder.wanted()
+        kinds, queries = kinds - done, queries - done
+        for kind in kinds:
+            _list(source, store, kind, settings.namespaces, required=False)
+        notes += _look_up(aws, store, queries, _types_of(fleet, priced(fleet)))
+        if not (kinds or queries):
+            topologies = list(View(store).find(settings.kinds.clusters, WITH_TOPOLOGY))
+            fleet, uncertain = worked_out.complete(fleet) if worked_out else (fleet, {})
+            return Snapshot(source, settings, fleet, topologies, list(dict.fromkeys(notes)), uncertain, worked_out)
+        done |= kinds | queries
+
+
+def _list(source: Source, store: Store, kind: Kind[Any], namespaces: list[str], *, required: bool) -> list[str]:
+    problems = []
+    for namespace in namespaces:
+        try:
+            store.replace(kind, namespace, source.records(kind, namespace))
+        except ApiError as failure:
+            problem = f"cannot read {kind.name} objects: {failure}"
+            if required:
+                raise ProviderError(problem) from None
+            store.set_problem(kind, namespace, problem)
+            if not isinstance(failure, NotServedError):
+                problems.append(problem)
+    return problems
+
+
+def _types_of(fleet: Fleet, group_ids: Iterable[str]) -> set[str]:
+    return {fleet.groups[key].state.launches.offering.type for key in group_ids if key in fleet.groups}
+
+
+def _look_up(aws: Aws, store: Store, queries: set[Query[Any]], priced_types: set[str]) -> list[str]:
+    problems = []
+    unwanted = {
+        q for q in queries if isinstance(q, PriceQuery | SpotPriceQuery) and q.instance_type not in priced_types
+    }
+    asked = (q for q in queries - unwanted if isinstance(q, RegionQuery))
+    for batch in batches(asked):
+        try:
+            facts = [Fact(answer) for answer in aws.answer(batch)]
+        except CloudError as failure:
+            problems.append(str(failure))
+            facts = [Fact(problem=str(failure))] * len(batch)
+        for query, fact in zip(batch, facts, strict=True):
+            store.set_fact(query, fact)
+    return problems

@@ -1,0 +1,1 @@
+"""Writes groups from a group: one for each type, zone and market."""

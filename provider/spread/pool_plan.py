@@ -1,0 +1,83 @@
+"""Which groups a pool of several types, zones and markets has, and the bounds of each."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from provider.capi.annotations import Bounds
+from provider.model.errors import InputError
+from provider.spread.zonal_copies import Part, derived_name
+
+CAPACITY_TYPE = "node.cluster.x-k8s.io/capacity-type"
+"""In a domain whose labels Cluster API copies from a Machine to its Node."""
+SPOT = "spot"
+ON_DEMAND = "on-demand"
+
+
+class SplitOptions(NamedTuple):
+    """The flags of `split` that go beyond zones."""
+
+    instance_types: Sequence[str] = ()
+    spot: bool = False
+    on_demand_fallback: bool = False
+    shared_max: int | None = None
+
+    @property
+    def need_templates(self) -> bool:
+        return bool(self.instance_types or self.spot or self.on_demand_fallback)
+
+
+class Offer(NamedTuple):
+    instance_type: str
+    spot: bool
+    zone: str
+
+    @property
+    def market(self) -> str:
+        return SPOT if self.spot else ON_DEMAND
+
+
+def list_offers(
+    types: Sequence[str], zones: Sequence[str], *, spot: bool, fallback: bool, not_offered: Collection[tuple[str, str]]
+) -> list[Offer]:
+    """`not_offered` holds pairs of type and zone. A zone falls back on the first type that it offers."""
+    offers = [Offer(name, spot, zone) for name in types for zone in zones if (name, zone) not in not_offered]
+    for zone in zones if fallback and spot else ():
+        offers += [offer._replace(spot=False) for offer in offers if offer.zone == zone][:1]
+    return offers
+
+
+def variant_name(name: str, offer: Offer, options: SplitOptions) -> str:
+    """Says what the flags vary, and no more. The market comes last, where shortening a name never cuts it."""
+    words = [offer.instance_type.replace(".", "-") if options.instance_types else "", offer.zone]
+    words.append(offer.market if options.spot or options.on_demand_fallback else "")
+    return derived_name(name, "-".join(filter(None, words)))
+
+
+def plan_pool(name: str, offers: Sequence[Offer], bounds: Bounds, options: SplitOptions) -> list[Part]:
+    """The min goes to the on-demand groups where there are any, since spot cannot promise it."""
+    steady = [offer for offer in offers if not offer.spot] or list(offers)
+    lows = dict.fromkeys(offers, 0) | {offer: (bounds.min - n - 1) // len(steady) + 1 for n, offer in enumerate(steady)}
+    if options.shared_max is None:
+        highs = _share_max(bounds.max, [max(1, lows[offer]) for offer in offers])
+    elif options.shared_max < bounds.min:
+        raise InputError(f"--shared-max {options.shared_max} is below the min of {name}, {bounds.min}; raise it")
+    else:
+        highs = [options.shared_max] * len(offers)
+    parts = [
+        Part(variant_name(name, offer, options), offer.zone, Bounds(lows[offer], high))
+        for offer, high in zip(offers, highs, strict=True)
+    ]
+    if len(set(offers)) < len(offers) or len({part.name for part in parts}) < len(parts):
+        raise InputError("two groups would have one name; name each zone once, and each type once")
+    return parts
+
+
+def _share_max(total: int, floors: Sequence[int]) -> list[int]:
+    """Each gets its floor and an even share of the rest."""
+    spare = total - sum(floors)
+    if spare < 0:
+        raise InputError(
+            f"a max of {total} cannot be shared among {len(floors)} groups; give them one limit with "
+            f"--shared-max {total}"
+        )
+    return [floor + (spare - n - 1) // len(floors) + 1 for n, floor in enumerate(floors)]

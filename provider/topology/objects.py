@@ -1,0 +1,101 @@
+"""An object that the topology controller would make, with where each part of it was written, and what is in doubt."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from provider.kube.documents import Keys, keys_of
+from provider.kube.manifests import Manifest
+from provider.model.findings import Finding
+from provider.model.places import Place, within
+
+INNER_SPEC = ("spec", "template", "spec")
+
+
+class Doubt(NamedTuple):
+    cause: str
+    """Short, such as `patch gpu`."""
+    finding: Finding
+
+
+class Write(NamedTuple):
+    keys: Keys
+    origin: Place
+    """Where what now stands at `keys` is written in a file."""
+    doubt: Doubt | None = None
+    shift: int = 0
+    """How far it moved the later items of a list."""
+    inputs: tuple[tuple[Any, Place], ...] = ()
+    """For the result of a template: the variables' values that it may have copied."""
+
+
+def dig(value: Any, keys: Keys) -> Any:
+    for key in keys:
+        if isinstance(value, list):
+            value = value[key] if isinstance(key, int) and key < len(value) else None
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+class ExpandedObject:
+    def __init__(self, content: Manifest, origin: Place, *, unwrapped: bool = False) -> None:
+        """With `unwrapped`, `content` is a template, and the object is made from its `spec.template`."""
+        self.content = content
+        self.writes = [Write((), origin)]
+        self.unwrapped = unwrapped
+        self.shapes_read: set[Any] = set()
+        """The structs that its spec has been decoded to. Only kept where there is a doubt."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.content["kind"]).removesuffix("Template" * self.unwrapped)
+
+    @property
+    def group(self) -> str:
+        return str(self.content["apiVersion"]).partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return str(self.content["metadata"]["name"])
+
+    @property
+    def manifest(self) -> Manifest:
+        if not self.unwrapped:
+            return self.content
+        return self.content | {"kind": self.kind, "spec": dig(self.content, INNER_SPEC) or {}}
+
+    def keys(self, path: str) -> Keys:
+        """In `content`, for a path in `manifest`."""
+        keys = keys_of(path, self.manifest)
+        return (*INNER_SPEC, *keys[1:]) if self.unwrapped and keys[:1] == ("spec",) else keys
+
+    def origin(self, path: str) -> Place:
+        """What the user must edit to change the value at this path."""
+        keys = self.keys(path)
+        write, rest = next((w, rest) for w, rest in self._history(keys) if rest is not None and not w.doubt)
+        value = dig(self.content, keys)
+        return next((place for copied, place in write.inputs if copied == value), within(write.origin, *rest))
+
+    def doubts(self, keys: Keys) -> list[Doubt]:
+        """About the value at these keys, or about a part of it."""
+        found = []
+        for write, rest in self._history(keys):
+            if write.doubt:
+                found.append(write.doubt)
+            elif rest is not None:
+                break
+        return found
+
+    def _history(self, keys: Keys) -> Iterator[tuple[Write, Keys | None]]:
+        """The writes that reach these keys, latest first, each with the keys below it. None: it wrote only a part."""
+        for write in reversed(self.writes):
+            depth = len(write.keys)
+            if keys[:depth] == write.keys and write.shift >= 0:
+                yield write, keys[depth:]
+            elif len(keys) < depth:
+                if write.keys[: len(keys)] == keys:
+                    yield write, None
+            elif write.shift and keys[: depth - 1] == write.keys[:-1]:
+                position, changed = keys[depth - 1], write.keys[-1]
+                if isinstance(position, int) and isinstance(changed, int) and position >= changed:
+                    keys = (*write.keys[:-1], position - write.shift, *keys[depth:])
