@@ -109,27 +109,33 @@ class Api:
             version = page.metadata.resource_version
         return records, version
 
-    def patch(self, kind: Kind[T], record: Record[T], patch: dict[str, Any], timeout: float) -> Record[T]:
+    def patch(
+        self, kind: Kind[T], record: Record[T], patch: dict[str, Any], timeout: float, *, resend: bool = True
+    ) -> Record[T]:
         """Applies only to the version in `record`; any other gets a 409."""
         metadata = patch.get("metadata", {}) | {"resourceVersion": record.version}
         path = self.path(kind, record.namespace, record.name)
-        reply = self.client.request("PATCH", path, body=patch | {"metadata": metadata}, timeout=timeout)
+        reply = self.client.request("PATCH", path, body=patch | {"metadata": metadata}, timeout=timeout, resend=resend)
         return kind.read(reply)
 
-    def patch_scale(self, kind: Kind[T], record: Record[T], replicas: int, timeout: float) -> str:
+    def patch_scale(
+        self, kind: Kind[T], record: Record[T], replicas: int, timeout: float, *, resend: bool = True
+    ) -> str:
         """As `patch`, through /scale. Returns the object's new version."""
         body = {"metadata": {"resourceVersion": record.version}, "spec": {"replicas": replicas}}
         path = f"{self.path(kind, record.namespace, record.name)}/scale"
-        reply = self.client.request("PATCH", path, body=body, timeout=timeout)
+        reply = self.client.request("PATCH", path, body=body, timeout=timeout, resend=resend)
         return parse_reply(reply, _Scale).metadata.resource_version
 
-    def patch_if(self, path: str, expected: FieldValues, changes: FieldValues, timeout: float) -> bytes:
+    def patch_if(
+        self, path: str, expected: FieldValues, changes: FieldValues, timeout: float, *, resend: bool = True
+    ) -> bytes:
         """Applies to any version that has the expected values; any other gets a 422, as an invalid object does."""
         operations = [{"op": "test", "path": _pointer(field), "value": value} for field, value in expected.items()]
         for field, value in changes.items():
             change = {"op": "remove"} if value is None else {"op": "add", "value": value}
             operations.append({"path": _pointer(field), **change})
-        return self.client.request("PATCH", path, body=operations, timeout=timeout)
+        return self.client.request("PATCH", path, body=operations, timeout=timeout, resend=resend)
 
     def _pages(self, kind: Kind[Any], namespace: str, query: dict[str, str], timeout: float) -> Iterator[_Page]:
         while True:

@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 
 from provider.kube.credentials import Access, Credentials
-from provider.kube.errors import ApiError, ConnectionLostError, DryRunError
+from provider.kube.errors import ApiError, ConnectionLostError, DryRunError, TryAgainError
 from provider.model.supervisor import note_progress
 
 CONNECT_SECONDS = 3.0
@@ -43,11 +43,15 @@ class Client:
         query: Mapping[str, str] | None = None,
         body: object = None,
         timeout: float = 30,
+        resend: bool = True,
     ) -> bytes:
-        """Never resends what may have landed. A PATCH is a merge patch, or with a list a JSON patch."""
+        """Never resends what may have landed. A PATCH is a merge patch, or with a list a JSON patch.
+
+        Without `resend`, it raises TryAgainError where it would send again, so that the caller can decide afresh.
+        """
         if self.dry_run and method != "GET":
             raise DryRunError(f"this is a dry run, so {method} {path} was not sent")
-        with self._open(method, path, query, body, timeout) as response:
+        with self._open(method, path, query, body, timeout, resend=resend) as response:
             return response.read()
 
     def lines(
@@ -85,6 +89,7 @@ class Client:
         timeout: float,
         *,
         stream: bool = False,
+        resend: bool = True,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """Tries again, within `timeout`, after the two answers that surely changed nothing: 401 and 429."""
         target = f"{path}?{urlencode(query)}" if query else path
@@ -106,6 +111,8 @@ class Client:
                     raise refusal
                 if (left := deadline - time.monotonic()) <= 0:
                     raise refusal
+                if not resend:
+                    raise TryAgainError(str(refusal))
             yield response
         except (urllib3.exceptions.HTTPError, OSError) as failure:
             if isinstance(failure, urllib3.exceptions.SSLError):

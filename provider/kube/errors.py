@@ -51,6 +51,10 @@ class DryRunError(RejectedError):
     """The write was not sent."""
 
 
+class TryAgainError(UnavailableError):
+    """The API server turned a write away with 429 or 401, so it changed nothing. The wait that this needs is over."""
+
+
 class NotServedError(ApiError):
     """Discovery does not list the kind."""
 
