@@ -3,16 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STUBS ?= .
 
-.PHONY: demo test lint bench stubs lock clean
+.PHONY: demo test quick lint bench stubs lock clean
 
 demo: $(VENV)/.demo
 	@$(BIN)/capi-provider demo $(ARGS)
 
-# Hundreds of tests start the program, so its bytecode is written even where Python is told not to.
+# The tests start the program often, so its bytecode is written even where Python is told not to.
 # Tests wait for servers a third of the time, so three workers keep two cores busy.
 test: lint
 	@$(BIN)/python -m compileall -q provider
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+quick: $(VENV)/.dev
+	@$(BIN)/python -m compileall -q provider
+	$(BIN)/pytest -n 2 --dist loadfile -m "not api_server" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Fixtures. Each control plane starts when a test first needs it, once per worker."""
 
+import atexit
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from provider.sandbox.control_plane import PROVIDER, ControlPlane
 from provider.sandbox.controllers.simulation import Simulation
 from provider.sandbox.process import Process, isolated_environment
 from provider.sandbox.server import Server
-from tests.support import programs, real_capi
+from tests.support import forks, programs, real_capi
 from tests.support.builders import Builder
 from tests.support.predictions import Predictor
 from tests.support.proxy import FaultProxy
@@ -32,6 +33,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """`make quick` leaves out the tests with this mark. A test that starts an API server by itself sets it too."""
+    for item in items:
+        if "planes" in item.fixturenames:
+            item.add_marker(pytest.mark.api_server)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated() -> Iterator[None]:
     with mock.patch.dict(os.environ, isolated_environment(), clear=True):
@@ -43,7 +51,13 @@ def server_logs() -> Iterator[ServerLogs]:
     logs, start = ServerLogs(), Process.start
 
     def start_and_follow(process: Process) -> None:
-        start(process)
+        program, arguments = tuple(process._command[:3]), process._command[3:]
+        if program == forks.COMMAND and not process.running:
+            process.log.touch()
+            process._child = forks.start(arguments, process._environment, Path(os.devnull), process.log, process.log)
+            atexit.register(process.kill)
+        else:
+            start(process)
         logs.follow(process)
 
     with mock.patch.object(Process, "start", start_and_follow):

@@ -125,6 +125,7 @@ def test_every_field_that_we_read_exists(plurals, path, shape, read_to_warn):
     assert sorted(set(unknown_fields(shape, schemas))) == read_to_warn
 
 
+@pytest.mark.api_server
 def test_the_examples_and_their_split_pass_the_real_crds_and_read_back():
     with ControlPlane() as plane:
         paths = [path for path in CRDS.glob("*/*.yaml") if path.parent.name != "capi-v1beta1"]

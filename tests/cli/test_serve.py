@@ -82,6 +82,7 @@ def test_a_missing_permission(world, plane, serve):
     assert_waits(server, "grant that permission")
 
 
+@pytest.mark.api_server
 def test_no_cluster_api_until_it_is_installed_without_pools():
     with ControlPlane() as plane:
         server = Server(plane.kubeconfig(PROVIDER), plane.folder)

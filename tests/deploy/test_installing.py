@@ -177,6 +177,7 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("publish", [wheel, git_url])
+@pytest.mark.api_server
 def test_serve_and_demo_run_once_installed(publish, source, tmp_path, world):
     environment = tmp_path / "environment"
     venv.create(environment, symlinks=True)

@@ -5,10 +5,13 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 from benchmarks import report
 from tests.support.commands import ROOT
 
 
+@pytest.mark.api_server
 def test_a_tiny_run_measures_everything(tmp_path):
     arguments = ["--groups=2", "--loops=1", "--soak=3", "--neighbours=15", f"--json={tmp_path / 'figures.json'}"]
     done = subprocess.run(

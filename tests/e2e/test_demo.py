@@ -11,6 +11,7 @@ import pytest
 from provider.sandbox.process import LOOPBACK, Process, fetch
 
 DEMO = [sys.executable, "-m", "provider", "demo"]
+pytestmark = pytest.mark.api_server
 
 
 @pytest.fixture

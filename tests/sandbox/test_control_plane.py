@@ -18,6 +18,7 @@ def test_a_service_account_is_known_refused_and_counted(world):
     assert plane.requests(user) == [("list", "/api/v1/nodes")]
 
 
+@pytest.mark.api_server
 def test_another_api_group_survives_a_restart_and_nothing_is_left():
     with ControlPlane() as plane:
         crds.install(plane.api, group="cluster.example.com")

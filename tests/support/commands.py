@@ -2,12 +2,13 @@
 
 import json
 import os
-import subprocess
-import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
+
+from tests.support import forks
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -34,9 +35,14 @@ class Result(NamedTuple):
 
 def run(*arguments, stdin: bytes = b"", **env: str) -> Result:
     """Fails on a traceback, which no input may cause."""
-    command = [sys.executable, "-m", "provider", *map(str, arguments)]
-    done = subprocess.run(command, input=stdin, capture_output=True, env=os.environ | env, timeout=120, check=False)
-    result = Result(done.returncode, done.stdout.decode(), done.stderr.decode())
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("in", "out", "err")]
+        streams[0].write_bytes(stdin)
+        child = forks.start(arguments, os.environ | env, *streams)
+        try:
+            result = Result(child.wait(120), *(stream.read_bytes().decode() for stream in streams[1:]))
+        finally:
+            child.kill()
     assert "Traceback" not in result.err, result.err
     return result
 
