@@ -41,13 +41,13 @@ class _Answer(NamedTuple):
     rows: tuple[_Row, ...] = ()
 
 
-def print_verdicts(pods: Sequence[Pod | Broken], around: WorkloadObjects, judge: Judge) -> bool:
+def print_verdicts(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge: Judge) -> bool:
     """Returns whether some pod is stuck."""
     names = text.short_names([group.id for group in judge.groups])
     answers: dict[Demands, _Answer] = {}
     alike: dict[_Answer, list[Pod | Broken]] = {}
     for pod in pods:
-        if (demands := demands_of(pod, around)) not in answers:
+        if (demands := demands_of(pod, objects)) not in answers:
             answers[demands] = _answer(judge.verdict(demands), names)
         alike.setdefault(_in_its_state(pod, answers[demands]), []).append(pod)
     for number, answer in enumerate(sorted(alike, key=lambda answer: (answer.outcome, -len(alike[answer])))):

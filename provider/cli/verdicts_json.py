@@ -36,7 +36,7 @@ def _whole(reason: Reason) -> _Reason:
     return _Reason(reason.code, f"{reason.message}: {reason.detail}" if reason.detail else reason.message)
 
 
-def print_rows(pods: Sequence[Pod | Broken], around: WorkloadObjects, judge: Judge) -> bool:
+def print_rows(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge: Judge) -> bool:
     """Returns whether some pod is stuck."""
     ids = [group.id for group in judge.groups]
     own = [tuple(map(_whole, (*group.own_reasons, *group.doubts))) for group in judge.groups]
@@ -60,7 +60,7 @@ def print_rows(pods: Sequence[Pod | Broken], around: WorkloadObjects, judge: Jud
     stuck, out = False, sys.stdout.buffer
     out.write(b"[")
     for number, pod in enumerate(pods):
-        groups, wakes = answer(demands_of(pod, around))
+        groups, wakes = answer(demands_of(pod, objects))
         stuck |= not (wakes or is_placed(pod))
         out.writelines(
             (b",\n" if number else b"\n", b'{"pod":%b,"groups":' % json.dumps(pod_id(pod)).encode(), groups, b"}")

@@ -51,8 +51,8 @@ def why(options: SourceOptions, pod: str, output: str | None) -> None:
     for each in (*snapshot.notes, *inputs.notes):
         text.note(f"note: {text.printable(each)}")
 
-    groups = candidates(snapshot.fleet, inputs.around, snapshot.uncertain)
-    stuck = (print_rows if output else print_verdicts)(inputs.pods, inputs.around, Judge(groups))
+    groups = candidates(snapshot.fleet, inputs.objects, snapshot.uncertain)
+    stuck = (print_rows if output else print_verdicts)(inputs.pods, inputs.objects, Judge(groups))
     where = f" in namespace {namespace}" if namespace else ""
     if not inputs.pods:
         text.note(

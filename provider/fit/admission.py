@@ -22,7 +22,7 @@ class _Limit(Fields, frozen=True):
 
     @property
     def requests(self) -> Quantities:
-        """Each field defaults to the one before it."""
+        """A container's default requests. `defaultRequest` falls back to `default`, then to `max`, then to `min`."""
         return self.min | self.max | self.default | self.default_request if self.type == "Container" else {}
 
 
@@ -59,7 +59,7 @@ class PriorityClass(Fields, frozen=True):
 
 
 def with_default_requests(spec: PodSpec, ranges: Iterable[LimitRange]) -> PodSpec:
-    """A container's own limit has become its request by then, and so comes first."""
+    """Adds the LimitRanges' default requests. A container's own request wins over them, and so does its own limit."""
     defaults = {name: text for each in ranges for limit in each.spec.limits for name, text in limit.requests.items()}
 
     def completed(containers: tuple[Container, ...]) -> tuple[Container, ...]:

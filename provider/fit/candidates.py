@@ -36,7 +36,7 @@ from provider.predict.learning import MATERIAL_CHANGE, can_teach
 
 Unsure = tuple[tuple[Part, str], ...]
 _INCOMPLETE = (Code.KIND_UNREADABLE, Code.MISSING_TEMPLATE, Code.NEEDS_LIVE_CLUSTER)
-_NO_MODEL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "node.kubernetes.io/unschedulable")
+_TAINTS_THAT_PREVENT_COPYING = ("ToBeDeletedByClusterAutoscaler", "node.kubernetes.io/unschedulable")
 
 
 class Candidate(NamedTuple):
@@ -52,14 +52,14 @@ class Candidate(NamedTuple):
 
     @property
     def own_reasons(self) -> tuple[Reason, ...]:
-        """Its blocks, and the refusals that are none."""
+        """Why the group cannot grow, and recent launch failures that do not stop it."""
         return tuple(dict.fromkeys((*self.blocks, *self.refusals))) if self.refusals else self.blocks
 
 
 class _DaemonSet(NamedTuple):
     template: Pod
     as_written: Daemon
-    """What the autoscaler makes of the template: no limit stands in for a request, and no admission has run."""
+    """As the autoscaler counts it: a limit is not taken as a request, and no admission has run."""
     as_run: Daemon
 
 
@@ -69,41 +69,41 @@ def model_nodes(group: NodeGroup) -> list[Node]:
         node
         for member in group.state.members
         if (node := member.node) and can_teach(node, accelerated=False)
-        if not any(taint.key in _NO_MODEL_TAINTS for taint in node.taints)
+        if not any(taint.key in _TAINTS_THAT_PREVENT_COPYING for taint in node.taints)
     ]
     shapes = Counter(node.taints for node in nodes)
     return sorted(nodes, key=lambda node: (-shapes[node.taints], parse_amounts(node.allocatable)[MEMORY], node.name))
 
 
-def candidates(fleet: Fleet, around: WorkloadObjects, uncertain: Mapping[str, Uncertain]) -> list[Candidate]:
-    """`uncertain` is by group id."""
+def candidates(fleet: Fleet, objects: WorkloadObjects, uncertain: Mapping[str, Uncertain]) -> list[Candidate]:
+    """One Candidate for each group. `uncertain` holds, by group id, what a ClusterClass's files leave open."""
     daemon_sets = [
         _DaemonSet(
             each,
             Daemon.of("DaemonSet", each.metadata.name, each.spec, defaulted=False),
-            Daemon.of("DaemonSet", each.metadata.name, around.admitted(each)),
+            Daemon.of("DaemonSet", each.metadata.name, objects.admitted(each)),
         )
-        for each in around.all(DAEMON_SETS)
+        for each in objects.all(DAEMON_SETS)
     ]
     groups = fleet.groups.values()
     clusters = {_cluster(group) for group in groups}
     with_nodes = {_cluster(group) for group in groups if any(member.node for member in group.state.members)}
     found = []
     for group in groups:
-        hidden = around.hides_templates and any(each.code is Code.KIND_UNREADABLE for each in group.findings)
+        hidden = objects.hides_templates and any(each.code is Code.KIND_UNREADABLE for each in group.findings)
         if nodes := model_nodes(group):
-            node = _copy(nodes, daemon_sets, around)
+            node = _copy(nodes, daemon_sets, objects)
         else:
-            unsure = (*_unsure_of_template(group, uncertain.get(group.id)), *_unseen_daemon_sets(around))
+            unsure = (*_unsure_of_template(group, uncertain.get(group.id)), *_unseen_daemon_sets(objects))
             node = _from_template(group, daemon_sets, unsure, _open_labels(uncertain.get(group.id), hidden=hidden))
-        doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in around.unlisted_of_fleet]
+        doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in objects.unlisted_of_fleet]
         doubts += (f"what it takes from other objects: {f.message}" for f in group.findings if f.code in _INCOMPLETE)
-        if len(clusters) > 1 and (around.from_files or _cluster(group) not in with_nodes):
+        if len(clusters) > 1 and (objects.from_files or _cluster(group) not in with_nodes):
             doubts.append(f"whether the pod is for this group's Cluster, {_cluster(group)}")
-        starting = 0 if around.from_files or around.unlisted_of_fleet else _starting(group)
-        held = tuple(blocks(group, has_size=node.has_size or hidden, status=around.status))
+        starting = 0 if objects.from_files or objects.unlisted_of_fleet else _starting(group)
+        blocked = tuple(blocks(group, has_size=node.has_size or hidden, status=objects.status))
         unjudged, refused = tuple(map(not_judged, doubts)), tuple(refusals(group))
-        found.append(Candidate(group.id, node, _cluster(group), held, unjudged, starting, refused))
+        found.append(Candidate(group.id, node, _cluster(group), blocked, unjudged, starting, refused))
     return found
 
 
@@ -150,21 +150,24 @@ def _object_of(source: str) -> str:
     return f"{place.kind}/{place.name}" if place and place.kind else str(source)
 
 
-def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], around: WorkloadObjects) -> NewNode:
-    """It carries the DaemonSets' and static pods that the Node runs, and of those it lacks only the critical."""
+def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], objects: WorkloadObjects) -> NewNode:
+    """The autoscaler's copy of the first Node, with the Node's DaemonSet pods and static pods.
+
+    Of the DaemonSets that have no pod on the Node yet, the autoscaler adds only the system-node-critical ones.
+    """
     node = nodes[0]
     labels = as_simulated(node.labels)
     taints = tuple(Sourced(taint, f"Node/{node.name}") for taint in node.taints if repels(taint))
-    due = [each for each in daemon_sets if each.template.spec.may_run_on(labels, [t for t, _ in taints])]
+    expected = [each for each in daemon_sets if each.template.spec.may_run_on(labels, [t for t, _ in taints])]
     unsure = list(_differences(nodes))
-    if (pods := around.pods_on_node.get(node.name)) is None:
-        counted = real = tuple(each.as_run for each in due)
-        unsure += _unseen_daemon_sets(around)
-        unsure += () if around.from_files else _taken_by(f"the pods on Node/{node.name} cannot be read")
+    if (pods := objects.pods_on_node.get(node.name)) is None:
+        counted = real = tuple(each.as_run for each in expected)
+        unsure += _unseen_daemon_sets(objects)
+        unsure += () if objects.from_files else _unknown_daemons(f"the pods on Node/{node.name} cannot be read")
     else:
         pods = [pod for pod in pods if (pod.daemon_set or pod.is_static) and not pod.ended]
         present = {f"{pod.metadata.namespace}/{pod.daemon_set}" for pod in pods}
-        absent = [each for each in due if pod_id(each.template) not in present]
+        absent = [each for each in expected if pod_id(each.template) not in present]
         residents = tuple(_resident(pod, node) for pod in pods)
         critical = (each for each in absent if each.template.spec.priority_class_name == "system-node-critical")
         counted = (*residents, *(each.as_written for each in critical))
@@ -194,12 +197,12 @@ def _differences(nodes: list[Node]) -> Iterator[tuple[Part, str]]:
             yield (RESOURCE, resource), cause
 
 
-def _unseen_daemon_sets(around: WorkloadObjects) -> Unsure:
-    if DAEMON_SETS.name in around.unreadable:
-        return _taken_by("DaemonSets cannot be listed")
-    broken = around.broken(DAEMON_SETS)
-    return _taken_by(f"DaemonSet {broken[0].metadata.name} cannot be read") if broken else ()
+def _unseen_daemon_sets(objects: WorkloadObjects) -> Unsure:
+    if DAEMON_SETS.name in objects.unreadable:
+        return _unknown_daemons("DaemonSets cannot be listed")
+    broken = objects.broken(DAEMON_SETS)
+    return _unknown_daemons(f"DaemonSet {broken[0].metadata.name} cannot be read") if broken else ()
 
 
-def _taken_by(cause: str) -> Unsure:
+def _unknown_daemons(cause: str) -> Unsure:
     return ((RESOURCE, EVERY_KEY), cause), ((PORT, EVERY_KEY), cause)

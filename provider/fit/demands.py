@@ -24,11 +24,11 @@ class Demands(NamedTuple):
     """Why the autoscaler grows no group for this pod, however well it fits."""
 
 
-def demands_of(pod: Pod | Broken, around: WorkloadObjects) -> Demands:
+def demands_of(pod: Pod | Broken, objects: WorkloadObjects) -> Demands:
     if isinstance(pod, Broken):
         return Demands((Everywhere(Reason(ReasonCode.BAD_POD, pod.problem)),))
-    spec = around.admitted(pod)
-    rules = (*_requests(spec), *_placement(pod, spec), *volume_rules(pod, around), *_doubts(pod, spec, around))
+    spec = objects.admitted(pod)
+    rules = (*_requests(spec), *_placement(pod, spec), *volume_rules(pod, objects), *_doubts(pod, spec, objects))
     unsure = Unsure(tuple(sorted({part for rule in rules for part in rule.reads})))
     return Demands((*dict.fromkeys(rules), unsure), tuple(_ignored(pod, spec)))
 
@@ -42,7 +42,7 @@ def _requests(spec: PodSpec) -> Iterator[Rule]:
 
 
 def _origin(spec: PodSpec, resource: str, amount: int) -> str:
-    """What the reader would miss when adding up the containers' requests."""
+    """Names what the amount includes besides the containers' own requests, such as overhead."""
     if resource == PODS or amount == sum(each.requests(defaulted=False)[resource] for each in spec.containers):
         return ""
     if resource in spec.pod_level_requests():
@@ -55,7 +55,9 @@ def _origin(spec: PodSpec, resource: str, amount: int) -> str:
         ]
         if any(resource in c.resources.limits.keys() - c.resources.requests.keys() for c in spec.containers):
             parts.append("limits or defaults that stand in for requests")
-    return f"counting {listed(parts + ['overhead'] * bool(amounts(spec.overhead)[resource]))}"
+    if amounts(spec.overhead)[resource]:
+        parts.append("overhead")
+    return f"counting {listed(parts)}"
 
 
 def _placement(pod: Pod, spec: PodSpec) -> Iterator[Rule]:
@@ -77,7 +79,7 @@ def _placement(pod: Pod, spec: PodSpec) -> Iterator[Rule]:
             yield doubt(f"the skew of its topology spread over {spread.topology_key}")
 
 
-def _doubts(pod: Pod, spec: PodSpec, around: WorkloadObjects) -> Iterator[Rule]:
+def _doubts(pod: Pod, spec: PodSpec, objects: WorkloadObjects) -> Iterator[Rule]:
     if spec.affinity.pod_affinity.required:
         yield doubt("its pod affinity")
     if spec.affinity.pod_anti_affinity.required:
@@ -88,12 +90,12 @@ def _doubts(pod: Pod, spec: PodSpec, around: WorkloadObjects) -> Iterator[Rule]:
         return
     if spec.scheduling_gates:
         yield doubt(f"when its scheduling gates open ({listed([each.name for each in spec.scheduling_gates])})")
-    for broken in around.broken(LIMIT_RANGES):
+    for broken in objects.broken(LIMIT_RANGES):
         if broken.metadata.namespace == pod.metadata.namespace:
             yield doubt(f"its default requests: {broken.problem}")
     if spec.runtime_class_name:
         try:
-            around.get(RUNTIME_CLASSES, spec.runtime_class_name)
+            objects.get(RUNTIME_CLASSES, spec.runtime_class_name)
         except UnseenError as cause:
             yield doubt(f"its runtime's overhead and nodeSelector: {cause}")
 
@@ -109,7 +111,7 @@ def _ignored(pod: Pod, spec: PodSpec) -> Iterator[Reason]:
         yield since(cause, f"give it a priority of {EXPENDABLE_BELOW} or more, unless your cutoff is lower")
     if pod.stored and spec.scheduling_gates:
         gates = listed([each.name for each in spec.scheduling_gates])
-        yield since(f"it has scheduling gates ({gates})", "see to the controller that removes them")
+        yield since(f"it has scheduling gates ({gates})", "check the controller that removes them")
     if pod.status.nominated_node_name and not pod.placed:
         cause = f"it is nominated for Node {pod.status.nominated_node_name}"
         yield since(cause, "wait for the pods that it preempts there to end")

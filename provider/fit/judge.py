@@ -1,4 +1,4 @@
-"""Holds pods against all groups at once. A rule is asked once for all the groups that look alike to it."""
+"""Judges pods against all groups at once. Each rule is evaluated once for all groups that look the same to it."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -17,16 +17,17 @@ from provider.fit.rules import DOUBT, NEAR_MISS, Everywhere, Rule
 T = TypeVar("T")
 
 _KEPT_COLUMNS = 4096
-# A group that fits and cannot grow is nearer than any that misses, unless it only fits for want of a size.
+# A group that fits but cannot grow ranks nearer than one that does not fit, unless its size is simply unknown.
 _BLOCKED, _SIZELESS = 0.25, 1.125
 
 
 class _Kinds(NamedTuple):
-    """The groups, sorted by what some rule sees of them."""
+    """The groups, divided into kinds whose nodes are equal in all that a rule reads."""
 
     examples: list[NewNode]
     """One node of each kind."""
     of_group: list[int]
+    """For each group, the index of its kind in `examples`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +45,18 @@ class Column:
         return list(map(of_kind.__getitem__, self.kinds.of_group))
 
     def mismatches(self) -> list[int]:
-        """Equal numbers stand for equal mismatches, and 0 for none."""
-        numbers = [number * (distance >= NEAR_MISS) for number, distance in enumerate(self.of_kind, 1)]
+        """A number for each group. Groups with the same mismatch get the same number, and those that pass get 0."""
+        numbers = [number if distance >= NEAR_MISS else 0 for number, distance in enumerate(self.of_kind, 1)]
         return list(map(numbers.__getitem__, self.kinds.of_group))
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """On one pod. A group is given by its position in `groups`."""
+    """The answers for one pod. A group is identified by its position in `groups`."""
 
     groups: Sequence[Candidate]
     columns: list[Column]
-    """Those with something to say."""
+    """Only the rules that some group fails or leaves in doubt."""
     distances: list[float]
     ignored: tuple[Reason, ...]
     growth_penalties: list[float]
@@ -69,10 +70,10 @@ class Verdict:
 
     def waking(self) -> list[int]:
         both = enumerate(zip(self.distances, self.growth_penalties, strict=True))
-        return [] if self.ignored else [at for at, (distance, held) in both if distance < NEAR_MISS and not held]
+        return [] if self.ignored else [at for at, (distance, cost) in both if distance < NEAR_MISS and not cost]
 
     def is_certain(self, group: int) -> bool:
-        """Of a group that fits."""
+        """Whether nothing was left unjudged, for a group that fits."""
         return self.distances[group] < DOUBT and not self.groups[group].doubts
 
     def everywhere(self) -> list[Reason]:
@@ -92,7 +93,7 @@ class Verdict:
         return [*mismatches, *own, *(each for _, each in answers if each.code is ReasonCode.NOT_JUDGED), *doubts]
 
     def nearest_first(self) -> list[list[int]]:
-        """All groups. Those that are stopped by the same things stand together."""
+        """All groups, nearest first. Groups that are stopped for the same reasons share an inner list."""
         total = list(map(add, self.distances, self.growth_penalties))
         mismatches = list(zip(*(each.mismatches() for each in self.columns), total, strict=True))
         alike: dict[Hashable, list[int]] = {}
@@ -102,12 +103,18 @@ class Verdict:
         return list(alike.values())
 
 
+def _growth_penalty(group: Candidate) -> float:
+    if not group.blocks:
+        return 0.0
+    return _BLOCKED if group.node.has_size else _SIZELESS
+
+
 class Judge:
     def __init__(self, groups: Sequence[Candidate]) -> None:
         self.groups = groups
-        self._growth_penalties = [(_BLOCKED if g.node.has_size else _SIZELESS) * bool(g.blocks) for g in groups]
+        self._growth_penalties = [_growth_penalty(group) for group in groups]
         self._kinds = cache(self._sort_groups)
-        self._column = lru_cache(_KEPT_COLUMNS)(self._ask)
+        self._column = lru_cache(_KEPT_COLUMNS)(self._evaluate)
 
     def verdict(self, demands: Demands) -> Verdict:
         columns = [column for column in map(self._column, demands.rules) if any(column.of_kind)]
@@ -116,7 +123,7 @@ class Judge:
             distances = list(map(add, distances, column.distances))
         return Verdict(self.groups, columns, distances, demands.ignored, self._growth_penalties)
 
-    def _ask(self, rule: Rule) -> Column:
+    def _evaluate(self, rule: Rule) -> Column:
         kinds = self._kinds(rule.reads)
         of_kind = list(map(rule.distance, kinds.examples))
         return Column(rule, kinds, of_kind, list(map(of_kind.__getitem__, kinds.of_group)))

@@ -37,7 +37,7 @@ class Affinity(Rule, frozen=True):
     code: ReasonCode
     subject: str
     terms: Terms
-    """At least one."""
+    """There is at least one term."""
 
     @property
     def reads(self) -> tuple[Part, ...]:
@@ -62,11 +62,11 @@ class Affinity(Rule, frozen=True):
 
 
 class VolumePlace(Affinity, frozen=True):
-    """`subject` is the volume, and a zone can follow `verb`."""
+    """Where a volume can be used. Its message reads "SUBJECT VERB ZONE", as in "volume data is in us-east-1a"."""
 
     verb: str = "is in"
     remedy: str = ""
-    """What can change on the volume's side."""
+    """The fix that changes the volume instead of the group."""
 
     def distance(self, node: NewNode) -> float:
         return VOLUME_MISS if self._unmet(node) else FITS

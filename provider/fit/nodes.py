@@ -16,7 +16,7 @@ from provider.model.quantity import PODS
 LABEL, TAINT, RESOURCE, PORT, UNSURE = "label", "taint", "resource", "port", "unsure"
 EVERY_KEY, ABSENT_KEYS = "*", "?"
 Part = tuple[str, str]
-"""One of the above, and a key."""
+"""A part of a node that a rule reads, such as (LABEL, "kubernetes.io/os") or (TAINT, EVERY_KEY)."""
 
 _DROPPED_PREFIXES = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup", "status"))
 _CONDITIONS = "not-ready unreachable unschedulable memory-pressure disk-pressure pid-pressure network-unavailable"
@@ -29,7 +29,7 @@ _DROPPED_TAINTS = {
 
 
 def repels(taint: Taint) -> bool:
-    """Whether it stays on the autoscaler's copy and keeps pods off it.
+    """Whether the taint keeps pods off the node that the autoscaler simulates. It drops some taints from that node.
 
     The tolerations that pods and DaemonSets get by default are all for taints that are dropped here.
     """
@@ -38,7 +38,7 @@ def repels(taint: Taint) -> bool:
 
 
 def as_simulated(labels: Mapping[str, str]) -> dict[str, str]:
-    """The copy gets a random name, which no selector can foresee; this one is no valid value."""
+    """The simulated node's labels. Its name is random, so it gets an invalid value here that no selector matches."""
     name = "a new name"
     return {**labels, HOSTNAME: name, NODE_NAME: name, "cluster-autoscaler.kubernetes.io/template-node": "true"}
 
@@ -60,7 +60,10 @@ def named(daemons: Iterable[Daemon]) -> str:
     by_kind: dict[str, list[str]] = {}
     for each in daemons:
         by_kind.setdefault(each.kind, []).append(each.name)
-    return ", and ".join(f"{kind}{'s' * (len(names) > 1)} {listed(names, most=12)}" for kind, names in by_kind.items())
+    return ", and ".join(
+        f"{kind}s {listed(names, most=12)}" if len(names) > 1 else f"{kind} {names[0]}"
+        for kind, names in by_kind.items()
+    )
 
 
 class Room(NamedTuple):
@@ -77,7 +80,7 @@ NO_ROOM = Room()
 
 @dataclass(frozen=True)
 class Load:
-    """A node's resources, and the daemons that take of them."""
+    """A node's resources, and the daemons that use some of them."""
 
     allocatable: Mapping[str, int]
     daemons: tuple[Daemon, ...]
@@ -88,7 +91,7 @@ class Load:
 
     @cached_property
     def ports(self) -> tuple[tuple[HostPort, str], ...]:
-        """Each with its holder."""
+        """Each host port in use, with the name of the daemon that uses it."""
         return tuple((port, named([daemon])) for daemon in self.daemons for port in daemon.ports)
 
     def _room(self, resource: str, allocatable: int) -> Room:
@@ -104,18 +107,21 @@ class Load:
 class NewNode:
     labels: dict[str, str]
     taints: tuple[Sourced[Taint], ...]
-    """Those that repel."""
+    """Only the taints that keep pods off."""
     counted: Load
     """As the autoscaler counts it, which decides whether the group wakes."""
     real: Load
     """As the scheduler will find it. The autoscaler overlooks some of what DaemonSets take."""
     has_size: bool = True
     copy_of: str = ""
-    """The Node, if it is not the group's template."""
+    """The name of the Node that this is a copy of. Empty if it is the group's template."""
     unsure: tuple[tuple[Part, str], ...] = ()
     """The parts that may turn out otherwise, each with the cause. The key may be EVERY_KEY or ABSENT_KEYS."""
     open_labels: frozenset[str] = frozenset()
-    """Those of `unsure` that only we cannot see, so that they refuse no pod. It may hold ABSENT_KEYS."""
+    """Label keys whose value the server would know and this command does not. They match any selector.
+
+    ABSENT_KEYS stands for every key that is not in `labels`.
+    """
 
     def is_open(self, key: str) -> bool:
         return key in self.open_labels or (ABSENT_KEYS in self.open_labels and key not in self.labels)

@@ -32,13 +32,13 @@ class Pod(Struct, frozen=True):
     status: _Status = _Status()
     claim_templates: tuple[ClaimTemplate, ...] = ()
     ordinals: range = range(1)
-    """Of a StatefulSet's pods."""
+    """The ordinals of a StatefulSet's pods."""
     ordinal: int | None = None
-    """Set if this is just one of them."""
+    """Set if this stands for one particular pod of a StatefulSet."""
 
     @property
     def stored(self) -> bool:
-        """An API server has admitted it, so it has had its defaults and its claims exist."""
+        """Whether an API server has admitted the pod, in which case it already has its defaults."""
         return self.kind == "Pod" and bool(self.metadata.uid or self.status.phase)
 
     @property
@@ -56,7 +56,7 @@ class Pod(Struct, frozen=True):
 
     @property
     def daemon_set(self) -> str:
-        """The name of the DaemonSet that it is of, or its own if an annotation has it count as such a pod."""
+        """The name of the DaemonSet that owns the pod, or the pod's own if it is annotated as a DaemonSet pod."""
         declared = self.metadata.annotations.get("cluster-autoscaler.kubernetes.io/daemonset-pod") == "true"
         owners = (owner.name for owner in self.metadata.owner_references if owner.kind == "DaemonSet")
         return next(owners, self.metadata.name if declared else "")
@@ -171,7 +171,7 @@ def _kind(group: str, name: str, read: Callable[[str, Json], Pod]) -> Kind[Pod]:
 
 
 def plain_kind(group: str, name: str, shape: type[Any], *, namespaced: bool = True) -> Kind[Any]:
-    """A kind that is used as it is decoded."""
+    """A kind whose decoded struct is used directly, with no conversion."""
 
     def decode_whole(raw: Json) -> tuple[Identity, Any]:
         value = decode(raw, shape)

@@ -25,9 +25,9 @@ class ReasonCode(StrEnum):
     POD_IGNORED = "pod-ignored"
     SIZE_UNKNOWN = "size-unknown"
     UNHEALTHY = "unhealthy"
-    # It stops neither.
+    # A note that stops neither the pod nor the group.
     REFUSED = "refused"
-    # Neither is known.
+    # Something could not be judged.
     NOT_JUDGED = "not-judged"
 
 

@@ -27,32 +27,32 @@ from provider.model.quantity import DISK, MIB, PODS, format_amount, is_bytes
 
 FITS = 0.0
 DOUBT = 2.0**-20
-"""The distance of a node that passes, but with something to say. All of a pod's doubts add up to less than a miss."""
-# How large a change each miss takes. Their sum picks the nearest group.
+"""The distance of a node that passes with a doubt. It is so small that a pod's doubts never add up to a mismatch."""
+# How large a change it takes to fix each kind of mismatch. The group with the lowest sum is the nearest.
 NEAR_MISS, TAINT_MISS, PORT_MISS, LABEL_MISS, VOLUME_MISS, DEVICE_MISS = 0.5, 1.25, 1.5, 2.5, 3.0, 4.0
 
 
 class Rule(Struct, frozen=True, gc=False):
     @property
     def reads(self) -> tuple[Part, ...]:
-        """All that `distance` and `reason` look at."""
+        """The parts of a node that `distance` and `reason` look at."""
         return ()
 
     def distance(self, node: NewNode) -> float:
-        """FITS, DOUBT, or from NEAR_MISS up for a refusal."""
+        """FITS, DOUBT, or at least NEAR_MISS for a mismatch."""
         raise NotImplementedError
 
     def reason(self, node: NewNode) -> Reason:
-        """For a node whose distance is not FITS."""
+        """Explains a distance other than FITS."""
         raise NotImplementedError
 
     def fix(self, node: NewNode) -> str:
-        """Apart from `reason`, since it is wanted for only one node of hundreds."""
+        """Separate from `reason` to save time, since a fix is printed for only one group of hundreds."""
         return self.reason(node).fix
 
 
 class Everywhere(Rule, frozen=True):
-    """A refusal or a doubt that no node changes."""
+    """A mismatch or a doubt that is the same for every node."""
 
     answer: Reason
 
@@ -157,7 +157,8 @@ class Tolerations(Rule, frozen=True):
         taints = self._untolerated(node)
         names = listed([str(taint) for taint, _ in taints], most=8)
         subject = f"taints {names} are" if len(taints) > 1 else f"taint {names} is"
-        return Reason(ReasonCode.TAINT, f"{subject} not tolerated ({listed([*{source: 0 for _, source in taints}])})")
+        sources = list(dict.fromkeys(source for _, source in taints))
+        return Reason(ReasonCode.TAINT, f"{subject} not tolerated ({listed(sources)})")
 
     def fix(self, node: NewNode) -> str:
         entries = [_toleration_for(taint) for taint, _ in self._untolerated(node)]
@@ -173,7 +174,7 @@ def _toleration_for(taint: Taint) -> str:
 
 
 class Unsure(Rule, frozen=True):
-    """Whether the other rules, which read `parts`, rest on something that may turn out otherwise."""
+    """Raises a doubt if any of `parts`, which the pod's other rules read, is uncertain on the node."""
 
     parts: tuple[Part, ...]
 

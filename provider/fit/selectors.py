@@ -9,7 +9,7 @@ from provider.kube.objects import Fields
 from provider.model.labels import Taint, check_label
 
 NODE_NAME = ".metadata.name"
-"""The key under which a node's name stands among its labels. No label can have it."""
+"""The key under which a node's name is kept with its labels. It is not a valid label key, so none collides with it."""
 _INTEGER = re.compile(r"[0-9]{1,19}")
 
 
@@ -19,7 +19,7 @@ class Requirement(Fields, frozen=True, cache_hash=True):
     values: tuple[str, ...] = ()
 
     def matches(self, value: str | None) -> bool:
-        """None stands for an absent label. Only for a requirement that has no `fault`."""
+        """`value` is None if the label is absent. The requirement must have no `fault`."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -60,7 +60,7 @@ class Requirement(Fields, frozen=True, cache_hash=True):
 
 
 Terms = tuple[tuple[Requirement, ...], ...]
-"""A node must meet every requirement of some term. So no term refuses all nodes, and an empty term none."""
+"""A node must meet every requirement of some term. So no terms match no node, and an empty term matches all."""
 ANYWHERE: Terms = ((),)
 
 
@@ -69,7 +69,7 @@ def _is_integer(text: str) -> bool:
 
 
 def unmet(terms: Terms, labels: Mapping[str, str]) -> list[Requirement]:
-    """What the labels lack for the nearest term. There must be a term."""
+    """The requirements that the labels fail, in the term where they fail fewest. `terms` must not be empty."""
     nearest = None
     for term in terms:
         missed = [each for each in term if not each.matches(labels.get(each.key))]
@@ -100,7 +100,7 @@ class NodeSelector(Fields, frozen=True):
 
     @property
     def terms(self) -> Terms:
-        """Less the empty and the faulty ones, which match nothing."""
+        """The terms, without the empty and the invalid ones, which match no node."""
         written = (term.requirements for term in self.node_selector_terms)
         return tuple(term for term in written if term and not any(each.fault for each in term))
 

@@ -15,7 +15,7 @@ _EVERY_ADDRESS = "0.0.0.0"
 
 
 def amounts(quantities: Quantities) -> Counter[str]:
-    """Raises ValueError."""
+    """Parses the quantities. Raises ValueError for an invalid one."""
     return Counter({resource: parse_amount(resource, str(text)) for resource, text in quantities.items()})
 
 
@@ -101,7 +101,7 @@ class PodVolume(Fields, frozen=True):
 
 
 class PodSpec(Fields, frozen=True):
-    """`defaulted` is the spec as the API server completes it in a Pod. It leaves a pod template as written."""
+    """With `defaulted`, a method applies the defaults that the API server gives a Pod but not a pod template."""
 
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -121,7 +121,7 @@ class PodSpec(Fields, frozen=True):
     runtime_class_name: str = ""
 
     def requests(self, *, defaulted: bool = True) -> Counter[str]:
-        """The effective ones, with the pod's own slot among them. Raises ValueError."""
+        """The pod's effective requests, including one pod slot. Raises ValueError for an invalid quantity."""
         sidecars: Counter[str] = Counter()
         peak: Counter[str] = Counter()
         for container in self.init_containers:
@@ -135,7 +135,10 @@ class PodSpec(Fields, frozen=True):
         return total + amounts(self.overhead) + Counter({PODS: 1})
 
     def pod_level_requests(self, *, defaulted: bool = True) -> Counter[str]:
-        """They replace the containers' sum. A limit stands in for one, for CPU and memory only if no container asks."""
+        """Requests in `spec.resources`, which replace the sum of the containers' requests.
+
+        A pod-level limit counts as a request, except for CPU or memory that some container requests.
+        """
         quantities = self.resources.requests
         if defaulted and self.resources.limits:
             containers = (*self.containers, *self.init_containers)
@@ -145,16 +148,17 @@ class PodSpec(Fields, frozen=True):
         return amounts({name: quantities[name] for name in supported})
 
     def host_ports(self, *, defaulted: bool = True) -> tuple[HostPort, ...]:
+        uses_host_network = defaulted and self.host_network
         lasting = (*(each for each in self.init_containers if each.restart_policy == "Always"), *self.containers)
         return tuple(
             HostPort(number, port.protocol or "TCP", port.host_ip or _EVERY_ADDRESS)
             for container in lasting
             for port in container.ports
-            if (number := port.host_port or port.container_port * (defaulted and self.host_network)) > 0
+            if (number := port.host_port or (port.container_port if uses_host_network else 0)) > 0
         )
 
     def may_run_on(self, labels: dict[str, str], taints: list[Taint]) -> bool:
-        """As the DaemonSet controller decides, which looks at no resource."""
+        """Whether the DaemonSet controller would put this pod on such a node. It does not look at resources."""
         affinity = self.affinity.node_affinity.required
         return (
             not self.node_name

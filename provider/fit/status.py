@@ -58,12 +58,12 @@ class _Document(Fields, frozen=True):
 
 class AutoscalerStatus(NamedTuple):
     time: str
-    """As written, less the fraction of a second: `2026-01-02 03:04:05 +0000 UTC`."""
+    """As written, without the fraction of a second: `2026-01-02 03:04:05 +0000 UTC`."""
     cluster: GroupStatus
     groups: dict[str, GroupStatus]
 
     def is_stale(self, now: float) -> bool:
-        """A running autoscaler writes it in every loop."""
+        """Whether the autoscaler seems to have stopped, since a running one writes the status in every loop."""
         try:
             written = datetime.strptime(self.time.rpartition(" ")[0], "%Y-%m-%d %H:%M:%S %z")
         except ValueError:
@@ -72,7 +72,7 @@ class AutoscalerStatus(NamedTuple):
 
 
 def parse_status(config_map: StatusMap) -> AutoscalerStatus:
-    """Raises InputError."""
+    """Raises InputError if the status is in neither the text format nor the YAML format."""
     text, origin = config_map.data.status, f"ConfigMap {config_map.metadata.namespace}/{config_map.metadata.name}"
     if header := _TEXT_CLUSTER.match(text):
         groups = (GroupStatus(name, *map(_Condition, states)) for name, *states in _TEXT_GROUP.findall(text))

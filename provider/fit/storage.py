@@ -51,7 +51,7 @@ class ClaimTemplate(Fields, frozen=True):
 
     @property
     def class_name(self) -> str | None:
-        """None asks for the default class, and the empty name for none."""
+        """None means the default class, and an empty name means no class."""
         return self.metadata.annotations.get(_CLASS_ANNOTATION, self.spec.storage_class_name)
 
 
@@ -91,7 +91,7 @@ class Volume(Fields, frozen=True):
 
     @property
     def terms(self) -> Terms:
-        """The scheduler holds them against a node's labels alone, and skips `matchFields`."""
+        """The volume's node affinity, without `matchFields`, which the scheduler skips for volumes."""
         required = self.spec.node_affinity.required
         written = required.terms if required else ANYWHERE
         return tuple(tuple(each for each in term if each.key != NODE_NAME) for term in written)
@@ -134,7 +134,7 @@ class StorageClass(Fields, frozen=True):
 
     @property
     def terms(self) -> Terms:
-        """Where it can make a volume."""
+        """The nodes for which this class can provision a volume."""
         if self.provisioner in ("", "kubernetes.io/no-provisioner"):
             return ()
         written = [each.expressions for each in self.allowed_topologies]

@@ -1,4 +1,4 @@
-"""The rules that a pod's claims come to, as the scheduler's volume binding sees them."""
+"""Turns a pod's volume claims into rules, as the scheduler's volume binding does."""
 
 from collections.abc import Iterator
 
@@ -13,11 +13,11 @@ from provider.fit.workload_objects import CLAIMS, STORAGE_CLASSES, VOLUMES, Unse
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-def volume_rules(pod: Pod, around: WorkloadObjects) -> Iterator[Rule]:
+def volume_rules(pod: Pod, objects: WorkloadObjects) -> Iterator[Rule]:
     claims = _claims(pod)
     for name, template in claims.items():
         try:
-            yield from _claim_rules(pod.metadata.namespace, name, template, around)
+            yield from _claim_rules(pod.metadata.namespace, name, template, objects)
         except UnseenError as cause:
             yield doubt(f"volume {name}: {cause}")
     if claims or any(volume.is_inline_disk for volume in pod.spec.volumes):
@@ -29,7 +29,7 @@ def claim_name(stateful_set: Pod, template: ClaimTemplate, ordinal: int) -> str:
 
 
 def _claims(pod: Pod) -> dict[str, ClaimTemplate | None]:
-    """By name, each with the template that a controller would make it from."""
+    """The pod's claims by name, each with the template that a controller would create it from, if any."""
     ordinal = pod.ordinal or pod.ordinals[0]
     claims: dict[str, ClaimTemplate | None] = {claim_name(pod, each, ordinal): each for each in pod.claim_templates}
     replaced = {template.metadata.name for template in pod.claim_templates}
@@ -45,19 +45,19 @@ def _mismatch(message: str, fix: str) -> Rule:
     return Everywhere(Reason(ReasonCode.VOLUME, message, fix=fix))
 
 
-def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, around: WorkloadObjects) -> Iterator[Rule]:
-    claim = template if template and not around.has(CLAIMS, name, namespace) else around.get(CLAIMS, name, namespace)
+def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, objects: WorkloadObjects) -> Iterator[Rule]:
+    claim = template if template and not objects.has(CLAIMS, name, namespace) else objects.get(CLAIMS, name, namespace)
     if claim is None:
         yield _mismatch(f"PersistentVolumeClaim {name} does not exist", "create it, or correct the pod's claimName")
         return
     if claim.metadata.deletion_timestamp:
-        yield _mismatch(f"PersistentVolumeClaim {name} is being deleted", "let it go, then create it and the pod again")
+        yield _mismatch(f"PersistentVolumeClaim {name} is being deleted", "when it is gone, recreate it and the pod")
         return
     if "ReadWriteOncePod" in claim.spec.access_modes:
         yield doubt(f"whether another pod holds volume {name}, which is ReadWriteOncePod")
     lost = isinstance(claim, Claim) and claim.status.phase == "Lost"
     wanted = claim.spec.volume_name
-    volume = around.get(VOLUMES, wanted) if wanted and not lost else around.reserved_volumes.get((namespace, name))
+    volume = objects.get(VOLUMES, wanted) if wanted and not lost else objects.reserved_volumes.get((namespace, name))
     if lost or (wanted and not volume):
         yield _mismatch(f"volume {name} has lost its PersistentVolume {wanted}", "restore it, or make a new claim")
     elif volume:
@@ -68,23 +68,23 @@ def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, arou
         message = f"volume {name} is being made for Node {node}, and no new node can use it"
         yield _mismatch(message, f"if that Node is gone, remove the claim's annotation {_SELECTED_NODE}")
     else:
-        yield from _unbound_rules(name, claim, around)
+        yield from _unbound_rules(name, claim, objects)
 
 
-def _unbound_rules(name: str, claim: ClaimTemplate, around: WorkloadObjects) -> Iterator[Rule]:
-    storage_class = _storage_class(claim, around)
+def _unbound_rules(name: str, claim: ClaimTemplate, objects: WorkloadObjects) -> Iterator[Rule]:
+    storage_class = _storage_class(claim, objects)
     waits = storage_class is not None and storage_class.volume_binding_mode == "WaitForFirstConsumer"
-    if not (storage_class and (waits or around.from_files)):
+    if not (storage_class and (waits or objects.from_files)):
         cause = f"its StorageClass {claim.class_name} does not exist" if claim.class_name else "it has no StorageClass"
         if storage_class:
             cause = f"StorageClass {storage_class.metadata.name} binds before the pod is placed"
         yield _mismatch(f"volume {name} is not bound, and {cause}", f"see the Events: kubectl describe pvc {name}")
         return
     class_name = storage_class.metadata.name
-    free = [term for each in around.free_volumes.get(class_name, ()) if each.suits(claim) for term in each.terms]
+    free = [term for each in objects.free_volumes.get(class_name, ()) if each.suits(claim) for term in each.terms]
     terms = tuple(dict.fromkeys((*storage_class.terms, *free)))
     if not terms:
-        around.require_all(VOLUMES, f"a free PersistentVolume of StorageClass {class_name}")
+        objects.require_all(VOLUMES, f"a free PersistentVolume of StorageClass {class_name}")
         message = (
             f"volume {name} is not bound, and StorageClass {class_name} makes no volume and has no free one for it"
         )
@@ -96,16 +96,16 @@ def _unbound_rules(name: str, claim: ClaimTemplate, around: WorkloadObjects) -> 
         yield doubt(f"where volume {name} is made: StorageClass {class_name} binds before the pod is placed")
 
 
-def _storage_class(claim: ClaimTemplate, around: WorkloadObjects) -> StorageClass | None:
+def _storage_class(claim: ClaimTemplate, objects: WorkloadObjects) -> StorageClass | None:
     if claim.class_name:
-        return around.get(STORAGE_CLASSES, claim.class_name)
+        return objects.get(STORAGE_CLASSES, claim.class_name)
     if claim.class_name is not None:
-        if around.from_files:
+        if objects.from_files:
             raise UnseenError("it has no StorageClass, and names no PersistentVolume")
         return None
-    if not around.default_class:
-        around.require_all(STORAGE_CLASSES, "the default StorageClass")
-    return around.default_class
+    if not objects.default_class:
+        objects.require_all(STORAGE_CLASSES, "the default StorageClass")
+    return objects.default_class
 
 
 def _place(subject: str, verb: str, terms: Terms, remedy: str) -> Iterator[Rule]:

@@ -12,7 +12,7 @@ def listed(names: Sequence[str], last: str = "and", most: int = 4) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def rounded(resource: str, amount: int, *, up: bool = False) -> str:
@@ -20,4 +20,7 @@ def rounded(resource: str, amount: int, *, up: bool = False) -> str:
     if not is_bytes(resource) or amount < MIB:
         return format_amount(resource, amount)
     unit, suffix, steps = (GIB, "Gi", 10) if amount >= GIB else (MIB, "Mi", 1)
-    return f"{(amount * steps + (unit - 1) * up) // unit / steps:.10g}{suffix}"
+    whole_steps, remainder = divmod(amount * steps, unit)
+    if up and remainder:
+        whole_steps += 1
+    return f"{whole_steps / steps:.10g}{suffix}"

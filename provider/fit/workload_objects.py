@@ -1,4 +1,4 @@
-"""What the workload cluster, or the files, hold beside the pods in question."""
+"""The objects of the workload cluster, or of the files, that affect where a pod can run."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ class WorkloadObjects:
     hides_templates: bool = False
     """This user may not list some provider's kind, so the server's templates may hold more than ours."""
     pods_on_node: dict[str, list[Pod]] = field(default_factory=dict)
-    """Of the Nodes whose pods are known."""
+    """By Node name. A Node whose pods could not be read has no entry."""
     status: AutoscalerStatus | None = None
 
     def add(self, kind: Kind[T], records: Iterable[Record[T]]) -> None:
@@ -59,7 +59,7 @@ class WorkloadObjects:
         return (namespace, name) in self.objects[kind.name]
 
     def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
-        """None only if it surely does not exist. Raises UnseenError."""
+        """Returns None only if the object surely does not exist, and raises UnseenError if that cannot be told."""
         found: T | Broken | None = self.objects[kind.name].get((namespace, name))
         if isinstance(found, Broken):
             raise UnseenError(found.problem)
@@ -68,14 +68,14 @@ class WorkloadObjects:
         return found
 
     def require_all(self, kind: Kind[T], wanted: str) -> None:
-        """Raises UnseenError unless every object of the kind is at hand."""
+        """Raises UnseenError unless every object of the kind has been read."""
         if kind.name in self.unreadable:
             raise UnseenError(f"{kind.name} objects cannot be listed")
         if self.from_files:
             raise UnseenError(f"{wanted} is not among the files")
 
     def admitted(self, pod: Pod) -> PodSpec:
-        """The spec after the admission that the objects at hand would do."""
+        """The pod's spec with what the API server's admission would add to it."""
         spec = pod.spec
         if pod.stored:
             return spec
@@ -89,19 +89,19 @@ class WorkloadObjects:
 
     @cached_property
     def default_class(self) -> StorageClass | None:
-        """Of several, the newest."""
+        """The default StorageClass. If several are marked as the default, the newest wins."""
         defaults = (each for each in self.all(STORAGE_CLASSES) if each.is_default)
         return max(defaults, key=lambda each: each.metadata.creation_timestamp, default=None)
 
     @cached_property
     def reserved_volumes(self) -> dict[tuple[str, str], Volume]:
-        """By the namespace and name of the claim that they name. A released one waits for no claim."""
+        """Volumes with a `claimRef`, by that claim's namespace and name. Released and failed ones are left out."""
         volumes = (each for each in self.all(VOLUMES) if each.status.phase not in ("Released", "Failed"))
         return {(ref.namespace, ref.name): each for each in volumes if (ref := each.spec.claim_ref)}
 
     @cached_property
     def free_volumes(self) -> dict[str, list[Volume]]:
-        """By class."""
+        """The volumes that no claim has taken, by the name of their StorageClass."""
         free = defaultdict(list)
         for each in self.all(VOLUMES):
             if not (each.spec.claim_ref or each.metadata.deletion_timestamp) and each.status.phase in ("", "Available"):

@@ -1,4 +1,4 @@
-"""Reads the pods that `why` is asked about, and their surroundings, from files or from the workload cluster."""
+"""Reads the pods that `why` is asked about, and the objects that affect them, from files or a cluster."""
 
 import time
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ _ADMISSION: tuple[Kind[Any], ...] = (kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, 
 
 class PodInputs(NamedTuple):
     pods: list[Pod | Broken]
-    around: WorkloadObjects
+    objects: WorkloadObjects
     notes: list[str]
     """What could not be consulted."""
 
@@ -70,17 +70,19 @@ class PartialSource:
 def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodInputs:
     """With no name: every pod that has no node, and every workload. Those that name no namespace are in `namespace`."""
     files = files.with_default_namespace(namespace or "default")
-    around, notes = WorkloadObjects(from_files=True), list[str]()
+    objects, notes = WorkloadObjects(from_files=True), list[str]()
     for kind in (DAEMON_SETS, *_STORAGE, *_ADMISSION):
-        around.add(kind, files.records(kind, ""))
+        objects.add(kind, files.records(kind, ""))
     pods = [record.value for kind in (PODS, *WORKLOADS) for record in files.records(kind, "")]
     for pod in pods:
         if isinstance(pod, Pod) and pod.placed:
-            around.pods_on_node.setdefault(pod.spec.node_name, []).append(pod)
+            objects.pods_on_node.setdefault(pod.spec.node_name, []).append(pod)
     with suppress(InputError):  # of ConfigMaps that are none of our business
-        _add_status(around, [each for each in files.records(STATUS_MAPS, "") if each.name == STATUS_NAME], fleet, notes)
+        _add_status(
+            objects, [each for each in files.records(STATUS_MAPS, "") if each.name == STATUS_NAME], fleet, notes
+        )
     pods = [
-        each for pod in pods if namespace in ("", pod.metadata.namespace) for each in (pod, *_replicas(pod, around))
+        each for pod in pods if namespace in ("", pod.metadata.namespace) for each in (pod, *_replicas(pod, objects))
     ]
     if name:
         pods = _named(pods, namespace, name, "pod or workload", "among the files")
@@ -88,44 +90,46 @@ def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodI
         pods = [pod for pod in pods if isinstance(pod, Broken) or not (pod.placed or pod.ended)]
         if others := files.unread_kinds_with("containers"):
             notes.append(f"{listed(others)} objects have containers too, and are not judged")
-    return PodInputs(pods, around, notes + _broken_daemon_sets(around))
+    return PodInputs(pods, objects, notes + _broken_daemon_sets(objects))
 
 
-def _replicas(pod: Pod | Broken, around: WorkloadObjects) -> Iterator[Pod]:
+def _replicas(pod: Pod | Broken, objects: WorkloadObjects) -> Iterator[Pod]:
     """A StatefulSet's further pods are like its first, unless their own claims are at hand."""
     if isinstance(pod, Pod) and pod.claim_templates:
         namespace = pod.metadata.namespace
-        suffixes = {name.rpartition("-")[2] for _, name in around.objects[kinds.CLAIMS.name]}
+        suffixes = {name.rpartition("-")[2] for _, name in objects.objects[kinds.CLAIMS.name]}
         for ordinal in sorted({int(text) for text in suffixes if text.isdecimal() and int(text) in pod.ordinals[1:]}):
-            if any(around.has(kinds.CLAIMS, claim_name(pod, each, ordinal), namespace) for each in pod.claim_templates):
+            if any(
+                objects.has(kinds.CLAIMS, claim_name(pod, each, ordinal), namespace) for each in pod.claim_templates
+            ):
                 yield replace(pod, ordinal=ordinal)
 
 
 def ask_cluster(source: PartialSource, fleet: Fleet, namespace: str, name: str) -> PodInputs:
     """With no name: every unschedulable pod."""
     api = source.live.workload
-    around = WorkloadObjects(unlisted_of_fleet=list(source.forbidden), hides_templates=source.hides_templates)
+    objects = WorkloadObjects(unlisted_of_fleet=list(source.forbidden), hides_templates=source.hides_templates)
     pods = _live_pods(api, namespace, name)
     notes = [f"cannot list {kind} objects: {cause}" for kind, cause in source.forbidden.items()]
     if not pods:
-        return PodInputs(pods, around, notes)
+        return PodInputs(pods, objects, notes)
     namespaces = {pod.metadata.namespace for pod in pods}
     volumes = [volume for pod in pods if isinstance(pod, Pod) for volume in pod.spec.volumes]
     has_claims = any(volume.persistent_volume_claim or volume.ephemeral for volume in volumes)
     for kind in (DAEMON_SETS, *(_STORAGE if has_claims else ())):
         try:
-            around.add(
+            objects.add(
                 kind, api.list(kind, min(namespaces) if kind is kinds.CLAIMS and len(namespaces) == 1 else "")[0]
             )
         except ApiError as failure:
-            around.unreadable.add(kind.name)
+            objects.unreadable.add(kind.name)
             notes.append(f"cannot list {kind.name} objects, so they are not judged: {failure}")
-    _add_pods_on_nodes(api, around, fleet, notes)
+    _add_pods_on_nodes(api, objects, fleet, notes)
     try:
-        _add_status(around, _status_maps(api), fleet, notes)
+        _add_status(objects, _status_maps(api), fleet, notes)
     except ApiError as failure:
         notes.append(f"cannot read ConfigMap {STATUS_NAME}, so back-offs are not judged: {failure}")
-    return PodInputs(pods, around, notes + _broken_daemon_sets(around))
+    return PodInputs(pods, objects, notes + _broken_daemon_sets(objects))
 
 
 def _live_pods(api: "Api", namespace: str, name: str) -> list[Pod | Broken]:
@@ -150,7 +154,7 @@ def _named(pods: list[Pod | Broken], namespace: str, name: str, noun: str, where
     return found
 
 
-def _add_pods_on_nodes(api: "Api", around: WorkloadObjects, fleet: Fleet, notes: list[str]) -> None:
+def _add_pods_on_nodes(api: "Api", objects: WorkloadObjects, fleet: Fleet, notes: list[str]) -> None:
     def pods_on(node: str) -> list[Pod]:
         # Any version will do, which lets the API server answer from its index of pods by node.
         records, _ = api.list(PODS, "", query={"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"})
@@ -159,7 +163,7 @@ def _add_pods_on_nodes(api: "Api", around: WorkloadObjects, fleet: Fleet, notes:
     names = [nodes[0].name for nodes in map(model_nodes, fleet.groups.values()) if nodes]
     with ThreadPoolExecutor(8) as pool:
         try:
-            around.pods_on_node |= zip(names, pool.map(pods_on, names), strict=True)
+            objects.pods_on_node |= zip(names, pool.map(pods_on, names), strict=True)
         except ApiError as failure:
             notes.append(f"cannot list the Pod objects on Nodes, so static pods are not judged: {failure}")
 
@@ -172,7 +176,7 @@ def _status_maps(api: "Api") -> list[Record[StatusMap]]:
         return list(filter(None, [api.get(STATUS_MAPS, "kube-system", STATUS_NAME)]))
 
 
-def _add_status(around: WorkloadObjects, maps: list[Record[StatusMap]], fleet: Fleet, notes: list[str]) -> None:
+def _add_status(objects: WorkloadObjects, maps: list[Record[StatusMap]], fleet: Fleet, notes: list[str]) -> None:
     """Of several, the newest that speaks of these groups."""
     statuses = []
     for config_map in (record.value for record in maps if isinstance(record.value, StatusMap)):
@@ -181,16 +185,16 @@ def _add_status(around: WorkloadObjects, maps: list[Record[StatusMap]], fleet: F
         except InputError as failure:
             notes.append(str(failure))
     ours = (status for status in statuses if status.groups.keys() & fleet.groups.keys())
-    around.status = max(ours, key=lambda status: status.time, default=None)
-    if around.from_files:
+    objects.status = max(ours, key=lambda status: status.time, default=None)
+    if objects.from_files:
         return
-    if around.status is None:
+    if objects.status is None:
         notes.append(
             f"no ConfigMap {STATUS_NAME} names these groups, so back-offs are not judged. Is the autoscaler up?"
         )
-    elif around.status.is_stale(time.time()):
-        notes.append(f"the autoscaler last wrote its status at {around.status.time}. Is it still running?")
+    elif objects.status.is_stale(time.time()):
+        notes.append(f"the autoscaler last wrote its status at {objects.status.time}. Is it still running?")
 
 
-def _broken_daemon_sets(around: WorkloadObjects) -> list[str]:
-    return [broken.problem for broken in around.broken(DAEMON_SETS)]
+def _broken_daemon_sets(objects: WorkloadObjects) -> list[str]:
+    return [broken.problem for broken in objects.broken(DAEMON_SETS)]

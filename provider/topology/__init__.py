@@ -1,1 +1,1 @@
-"""Works out from files the objects that the topology controller would make of a Cluster and its ClusterClass."""
+"""Works out from files the objects that the topology controller would create for a Cluster with a ClusterClass."""

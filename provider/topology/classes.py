@@ -14,7 +14,7 @@ class TemplateHolder(Fields, frozen=True):
 
 
 class _Labelled(Fields, frozen=True):
-    """Values are judged with the groups that get them, so that one bad worker class spoils no other."""
+    """The values are checked later, with each group, so that one bad worker class does not affect the others."""
 
     labels: dict[str, Any] = {}
     annotations: dict[str, Any] = {}
@@ -48,7 +48,7 @@ class _Overrides(Fields, frozen=True):
 
 
 class Entry(_Worker, frozen=True):
-    """Of a worker, or of the control plane."""
+    """A topology's entry for a worker or for the control plane."""
 
     name: str = ""
     replicas: int | None = None

@@ -38,14 +38,14 @@ class Worker(NamedTuple):
     findings: list[Finding]
 
 
-def reference_to(made: ExpandedObject) -> dict[str, str]:
-    return {"apiVersion": made.content["apiVersion"], "kind": made.kind, "name": made.name}
+def reference_to(expanded: ExpandedObject) -> dict[str, str]:
+    return {"apiVersion": expanded.content["apiVersion"], "kind": expanded.kind, "name": expanded.name}
 
 
 class Expansion:
     def __init__(self, files: Manifests, cluster: ClassCluster, cluster_class: ClusterClass) -> None:
         self.findings: list[Finding] = []
-        """About the Cluster as a whole."""
+        """The findings about the Cluster as a whole."""
         self._files, self._cluster, self._class = files, cluster, cluster_class
         self._topology = cluster.spec.topology
         self._at = Place("spec.topology", "Cluster", cluster.metadata.name, cluster.metadata.namespace)
@@ -58,15 +58,15 @@ class Expansion:
         of_plane = self._patcher(self._overrides(plane, at, self.findings), builtins, lambda to: to.control_plane)
         of_cluster = self._patcher({}, {}, lambda to: to.infrastructure_cluster)
         spec, at, name = cluster_class.spec, class_place(cluster_class), cluster.metadata.name
-        made = {
+        expanded = {
             "infrastructureRef": self._copy(spec.infrastructure, within(at, "infrastructure"), name, of_cluster, True),
             "controlPlaneRef": self._copy(spec.control_plane, within(at, "controlPlane"), name, of_plane, True),
         }
-        self.cluster_objects = {field: each for field, each in made.items() if each}
-        """By the field of the Cluster's spec that refers to each."""
+        self.cluster_objects = {field: each for field, each in expanded.items() if each}
+        """The infrastructure cluster and the control plane, by the field of the Cluster that refers to each."""
 
     def worker(self, group: GroupId, entry: Entry, at: Place) -> Worker | Finding:
-        """A finding if the entry gives no group."""
+        """Returns a finding instead if the entry names no worker class of the ClusterClass."""
         workers = self._class.spec.workers
         classes = workers.machine_pools if group.kind == POOL else workers.machine_deployments
         names = [each.class_name for each in classes]
@@ -78,59 +78,59 @@ class Expansion:
             return error(Code.UNKNOWN_WORKER_CLASS, message, within(at, "class"))
         position = names.index(entry.class_name)
         class_at = within(class_place(self._class), "workers", WORKER_KEYS[group.kind], position)
-        made = self._group(group, entry, at, classes[position], class_at)
+        expanded = self._group(group, entry, at, classes[position], class_at)
 
         findings: list[Finding] = []
         overrides = self._overrides(entry, at, findings)
-        patcher = self._patcher(overrides, self._builtins(made, entry), lambda to: _selects(to, group.kind, entry))
-        held, held_at = classes[position].template or classes[position], _held_at(classes[position], class_at)
+        patcher = self._patcher(overrides, self._builtins(expanded, entry), lambda to: _selects(to, group.kind, entry))
+        holder, holder_at = classes[position].template or classes[position], _holder_at(classes[position], class_at)
         templates = []
         for key, keys in (("infrastructure", ("infrastructureRef",)), ("bootstrap", ("bootstrap", "configRef"))):
-            template = self._copy(getattr(held, key), within(held_at, key), group.name, patcher, group.kind == POOL)
-            _put(made, (*INNER_SPEC, *keys), template and reference_to(template), within(held_at, key))
+            template = self._copy(getattr(holder, key), within(holder_at, key), group.name, patcher, group.kind == POOL)
+            _put(expanded, (*INNER_SPEC, *keys), template and reference_to(template), within(holder_at, key))
             templates.append(template)
-        return Worker(made, templates[0], templates[1], tuple(self.cluster_objects.values()), findings)
+        return Worker(expanded, templates[0], templates[1], tuple(self.cluster_objects.values()), findings)
 
     def _group(self, group: GroupId, entry: Entry, at: Place, worker: WorkerClass, class_at: Place) -> ExpandedObject:
-        """The entry wins: key by key in the metadata, and whole in the rest."""
+        """Merges the entry over its worker class. Labels and annotations merge by key; other fields are replaced."""
         content = {
             "apiVersion": self._cluster.api_version,
             "kind": group.kind,
             "metadata": {"name": group.name, "labels": self._owned | {TOPOLOGY_NAME_LABELS[group.kind]: entry.name}},
             "spec": {"clusterName": self._cluster.metadata.name},
         }
-        made = ExpandedObject(content, at)
-        made.writes += [Write(keys, at) for keys in (("spec",), ("spec", "template"), INNER_SPEC)]
-        own_labels = dict(made.content["metadata"]["labels"])
-        _put(made, ("spec", "selector", "matchLabels"), own_labels, at)
-        _put(made, ("spec", "template", "metadata", "labels"), dict(own_labels), within(at, "metadata", "labels"))
-        for source, place in ((worker.template or worker, _held_at(worker, class_at)), (entry, at)):
+        expanded = ExpandedObject(content, at)
+        expanded.writes += [Write(keys, at) for keys in (("spec",), ("spec", "template"), INNER_SPEC)]
+        own_labels = dict(expanded.content["metadata"]["labels"])
+        _put(expanded, ("spec", "selector", "matchLabels"), own_labels, at)
+        _put(expanded, ("spec", "template", "metadata", "labels"), dict(own_labels), within(at, "metadata", "labels"))
+        for source, place in ((worker.template or worker, _holder_at(worker, class_at)), (entry, at)):
             for key, value in source.metadata.annotations.items():
-                _put(made, ("metadata", "annotations", key), value, within(place, "metadata", "annotations", key))
+                _put(expanded, ("metadata", "annotations", key), value, within(place, "metadata", "annotations", key))
             for key, value in source.metadata.labels.items():
                 for holder in (("metadata",), ("spec", "template", "metadata")) if key not in own_labels else ():
-                    _put(made, (*holder, "labels", key), value, within(place, "metadata", "labels", key))
+                    _put(expanded, (*holder, "labels", key), value, within(place, "metadata", "labels", key))
         for source, place in ((worker, class_at), (entry, at)):
             if group.kind == POOL:
-                _put(made, ("spec", "failureDomains"), source.failure_domains, within(place, "failureDomains"))
+                _put(expanded, ("spec", "failureDomains"), source.failure_domains, within(place, "failureDomains"))
             elif source.failure_domain != "":
-                _put(made, (*INNER_SPEC, "failureDomain"), source.failure_domain, within(place, "failureDomain"))
-            _put(made, (*INNER_SPEC, "taints"), source.taints, within(place, "taints"))
-        _put(made, ("spec", "replicas"), entry.replicas, within(at, "replicas"))
-        _put(made, (*INNER_SPEC, "version"), self._topology.version, within(self._at, "version"))
-        return made
+                _put(expanded, (*INNER_SPEC, "failureDomain"), source.failure_domain, within(place, "failureDomain"))
+            _put(expanded, (*INNER_SPEC, "taints"), source.taints, within(place, "taints"))
+        _put(expanded, ("spec", "replicas"), entry.replicas, within(at, "replicas"))
+        _put(expanded, (*INNER_SPEC, "version"), self._topology.version, within(self._at, "version"))
+        return expanded
 
     def _builtins(self, group: ExpandedObject, entry: Entry) -> dict[str, Any]:
         name, metadata = WORKER_KEYS[group.kind].removesuffix("s"), group.content["metadata"]
         later = {key: SetLater(f"builtin.{name}.{key}") for key in ("name", "bootstrap", "infrastructureRef")}
-        told = {
+        given = {
             "version": self._topology.version,
             "class": entry.class_name,
             "topologyName": entry.name,
             "replicas": entry.replicas,
             "metadata": {key: metadata.get(key) for key in ("labels", "annotations")},
         }
-        return {name: later | told}
+        return {name: later | given}
 
     def _overrides(self, entry: Entry, at: Place, findings: list[Finding]) -> Variables:
         return given_variables(entry.variables.overrides, self._class, within(at, "variables", "overrides"), findings)
@@ -142,7 +142,7 @@ class Expansion:
     def _copy(
         self, holder: TemplateHolder, at: Place, owner: str, patcher: Patcher, unwrapped: bool
     ) -> ExpandedObject | None:
-        """Its name tells the template and the owner, and no real object can have it."""
+        """A patched copy of a template. It is named TEMPLATE@OWNER, which no real object can be."""
         written = holder.template_ref or holder.ref
         if not written or not (reference := written.resolve()):
             return None
@@ -154,18 +154,18 @@ class Expansion:
             "metadata": (template or {}).get("metadata", {}) | {"name": f"{reference.name}@{owner}"},
             "spec": (template or {}).get("spec", {}),
         }
-        made = ExpandedObject(content, Place("", reference.kind, reference.name, namespace), unwrapped=unwrapped)
+        expanded = ExpandedObject(content, Place("", reference.kind, reference.name, namespace), unwrapped=unwrapped)
         if template is None:
-            made.writes = [Write((), at), Write(("spec",), at, _absent(reference, namespace, at))]
-        patcher.patch(made)
-        if template and template["apiVersion"] != written.api_version and len(made.writes) > 1:
+            expanded.writes = [Write((), at), Write(("spec",), at, _absent(reference, namespace, at))]
+        patcher.patch(expanded)
+        if template and template["apiVersion"] != written.api_version and len(expanded.writes) > 1:
             message = (
                 f"{reference} is written as {template['apiVersion']}, and the API server converts it before it is "
                 f"patched as {written.api_version}; write it in that version"
             )
             doubt = Doubt(f"{reference} is in another version", info(Code.NEEDS_LIVE_CLUSTER, message, at))
-            made.writes.append(Write(INNER_SPEC, at, doubt))
-        return made
+            expanded.writes.append(Write(INNER_SPEC, at, doubt))
+        return expanded
 
 
 def _absent(template: Reference, namespace: str, at: Place) -> Doubt:
@@ -173,16 +173,16 @@ def _absent(template: Reference, namespace: str, at: Place) -> Doubt:
     return Doubt(f"{template} is not in the files", info(Code.NEEDS_LIVE_CLUSTER, message, at))
 
 
-def _held_at(worker: WorkerClass, at: Place) -> Place:
+def _holder_at(worker: WorkerClass, at: Place) -> Place:
     return within(at, "template") if worker.template else at
 
 
-def _put(made: ExpandedObject, keys: tuple[str, ...], value: Any, origin: Place) -> None:
+def _put(expanded: ExpandedObject, keys: tuple[str, ...], value: Any, origin: Place) -> None:
     if value is not None:
         for depth in range(1, len(keys)):
-            dig(made.content, keys[: depth - 1]).setdefault(keys[depth - 1], {})
-        dig(made.content, keys[:-1])[keys[-1]] = value
-        made.writes.append(Write(keys, origin))
+            dig(expanded.content, keys[: depth - 1]).setdefault(keys[depth - 1], {})
+        dig(expanded.content, keys[:-1])[keys[-1]] = value
+        expanded.writes.append(Write(keys, origin))
 
 
 def _selects(targets: Targets, kind: str, entry: Entry) -> bool:

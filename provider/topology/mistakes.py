@@ -1,4 +1,4 @@
-"""What stands in a ClusterClass or a topology and silently reaches no group."""
+"""Finds settings in a ClusterClass or a topology that silently have no effect on any group."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -24,7 +24,7 @@ _REGION_VARIABLES = ("region", "awsregion", "gcpregion")
 
 
 def misplaced_keys(manifest: Manifest, namespace: str, api_group: str) -> Iterator[Finding]:
-    """In a Cluster or a ClusterClass."""
+    """Reports the autoscaler's keys that a Cluster or a ClusterClass has in a place where nothing reads them."""
     kind = manifest["kind"]
     found = _strays(manifest.get("spec"), "spec") if kind == "Cluster" else _strays(manifest, "")
     owner = TOPOLOGY_ENTRY if kind == "Cluster" else "a worker class (in v1beta1, of its template)"
@@ -44,7 +44,7 @@ def _strays(value: Any, path: str) -> Iterator[Stray]:
 
 
 def mistyped_selectors(cluster_class: ClusterClass) -> Iterator[Finding]:
-    """Those that just miss a worker's template, so that the group is predicted without their patch."""
+    """Reports patch selectors that nearly match a worker's template, so that the patch is not applied to it."""
     spec, at = cluster_class.spec, class_place(cluster_class)
     workers = (*spec.workers.machine_deployments, *spec.workers.machine_pools)
     names = [worker.class_name for worker in workers]
@@ -57,7 +57,7 @@ def mistyped_selectors(cluster_class: ClusterClass) -> Iterator[Finding]:
                 "machineDeploymentClass": targets.machine_deployment_class.names,
                 "machinePoolClass": targets.machine_pool_class.names,
             }
-            slips = [
+            typos = [
                 (name, near[0], within(place, "matchResources", key, "names", position))
                 for key, of_key in chosen.items()
                 for position, name in enumerate(of_key)
@@ -65,8 +65,8 @@ def mistyped_selectors(cluster_class: ClusterClass) -> Iterator[Finding]:
             ]
             versions = [each.api_version for each in references if each.kind == selector.kind]
             if any(chosen.values()) and versions and selector.api_version not in versions:
-                slips.append((selector.api_version, versions[0], within(place, "apiVersion")))
-            for written, meant, where in slips:
+                typos.append((selector.api_version, versions[0], within(place, "apiVersion")))
+            for written, meant, where in typos:
                 message = (
                     f"the patch {patch.name} of ClusterClass/{cluster_class.metadata.name} selects {written}, which "
                     f"no worker class matches, so Cluster API will refuse the class; did you mean {meant}?"
@@ -75,18 +75,18 @@ def mistyped_selectors(cluster_class: ClusterClass) -> Iterator[Finding]:
 
 
 def told_region(cluster: ClassCluster, cluster_objects: Iterable[Manifest | None]) -> Sourced[str] | None:
-    """By the Cluster's control plane or infrastructure, where a dump holds them, or else by a variable's name."""
-    told = [
+    """The region in the Cluster's control plane or infrastructure object, or else in a variable named like one."""
+    regions = [
         Sourced(dig(each, ("spec", "region")), f"{each['kind']}/{each['metadata']['name']}")
         for each in cluster_objects
         if each
     ]
-    told += (
+    regions += (
         Sourced(variable.value, f"the variable {variable.name}")
         for variable in cluster.spec.topology.variables
         if variable.name.lower() in _REGION_VARIABLES
     )
-    return next((region for region in told if isinstance(region.value, str)), None)
+    return next((region for region in regions if isinstance(region.value, str)), None)
 
 
 def check_zones(entry: Entry, at: Place, region: Sourced[str] | None) -> Iterator[Finding]:

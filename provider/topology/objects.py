@@ -20,10 +20,10 @@ class Doubt(NamedTuple):
 class Write(NamedTuple):
     keys: Keys
     origin: Place
-    """Where what now stands at `keys` is written in a file."""
+    """Where the value that was written to `keys` is found in the user's files."""
     doubt: Doubt | None = None
     shift: int = 0
-    """How far it moved the later items of a list."""
+    """1 if the write inserted an item into a list, and -1 if it removed one."""
     inputs: tuple[tuple[Any, Place], ...] = ()
     """For the result of a template: the variables' values that it may have copied."""
 
@@ -44,11 +44,12 @@ class ExpandedObject:
         self.writes = [Write((), origin)]
         self.unwrapped = unwrapped
         self.shapes_read: set[Any] = set()
-        """The structs that its spec has been decoded to. Only kept where there is a doubt."""
+        """The structs that its spec has been decoded to. Recorded only if the object has a doubt."""
 
     @property
     def kind(self) -> str:
-        return str(self.content["kind"]).removesuffix("Template" * self.unwrapped)
+        kind = str(self.content["kind"])
+        return kind.removesuffix("Template") if self.unwrapped else kind
 
     @property
     def group(self) -> str:
@@ -65,7 +66,7 @@ class ExpandedObject:
         return self.content | {"kind": self.kind, "spec": dig(self.content, INNER_SPEC) or {}}
 
     def keys(self, path: str) -> Keys:
-        """In `content`, for a path in `manifest`."""
+        """Converts a path in `manifest` to the keys of the same value in `content`."""
         keys = keys_of(path, self.manifest)
         return (*INNER_SPEC, *keys[1:]) if self.unwrapped and keys[:1] == ("spec",) else keys
 
@@ -77,7 +78,7 @@ class ExpandedObject:
         return next((place for copied, place in write.inputs if copied == value), within(write.origin, *rest))
 
     def doubts(self, keys: Keys) -> list[Doubt]:
-        """About the value at these keys, or about a part of it."""
+        """The doubts about the value at these keys, or about a part of it."""
         found = []
         for write, rest in self._history(keys):
             if write.doubt:
@@ -87,7 +88,10 @@ class ExpandedObject:
         return found
 
     def _history(self, keys: Keys) -> Iterator[tuple[Write, Keys | None]]:
-        """The writes that reach these keys, latest first, each with the keys below it. None: it wrote only a part."""
+        """The writes that affect the value at these keys, latest first.
+
+        Each comes with the value's keys within what was written, or with None if it wrote only a part of the value.
+        """
         for write in reversed(self.writes):
             depth = len(write.keys)
             if keys[:depth] == write.keys and write.shift >= 0:

@@ -20,25 +20,25 @@ from provider.topology.variables import Variables, class_place
 
 
 class _NotSetError(Exception):
-    """Names the variable."""
+    """A patch needs a variable that is not set. The message names it."""
 
 
 class Patcher:
-    """For the templates of one worker, of the control plane, or of the infrastructure cluster."""
+    """Patches the templates of one worker, of the control plane, or of the infrastructure cluster."""
 
     def __init__(self, cluster_class: ClusterClass, variables: Variables, selected: Callable[[Targets], bool]) -> None:
         self._class = cluster_class
         self._variables = variables
         self._selected = selected
 
-    def patch(self, made: ExpandedObject) -> None:
-        identity = (made.content["apiVersion"], made.content["kind"])
+    def patch(self, expanded: ExpandedObject) -> None:
+        identity = (expanded.content["apiVersion"], expanded.content["kind"])
         for position, patch in enumerate(self._class.spec.patches):
             at = within(class_place(self._class), "patches", position)
             external = patch.external.generate_patches_extension or patch.external.generate_extension
             if external and not patch.definitions:
                 why = f"is external ({external}), so only a live cluster can run it"
-                _doubt(made, INNER_SPEC, self._unknown(patch, why, within(at, "external")))
+                _doubt(expanded, INNER_SPEC, self._unknown(patch, why, within(at, "external")))
             operations = [
                 (operation, within(at, "definitions", d, "jsonPatches", n))
                 for d, definition in enumerate(patch.definitions)
@@ -51,10 +51,10 @@ class Patcher:
             except NotUnderstoodError as failure:
                 doubt = self._unknown(patch, f"{failure}, in enabledIf", within(at, "enabledIf"))
                 for operation, _ in operations:
-                    _doubt(made, _keys(made, operation), doubt)
+                    _doubt(expanded, _keys(expanded, operation), doubt)
                 continue
             for operation, place in operations if enabled else ():
-                self._apply(made, patch, operation, place)
+                self._apply(expanded, patch, operation, place)
 
     @cached_property
     def _data(self) -> dict[str, Any]:
@@ -63,31 +63,31 @@ class Patcher:
     def _is_enabled(self, patch: Patch) -> bool:
         return patch.enabled_if == "" or evaluate(str(patch.enabled_if), self._data) is True
 
-    def _apply(self, made: ExpandedObject, patch: Patch, operation: Operation, at: Place) -> None:
-        keys, named = _keys(made, operation), self._named(patch)
+    def _apply(self, expanded: ExpandedObject, patch: Patch, operation: Operation, at: Place) -> None:
+        keys, named = _keys(expanded, operation), self._named(patch)
         if operation.op not in ("add", "replace", "remove") or keys[:1] != ("spec",):
             message = f"{named} must add, replace or remove a path under /spec/; correct it"
-            _doubt(made, keys or INNER_SPEC, Doubt(f"patch {patch.name}", error(Code.BAD_PATCH, message, at)))
+            _doubt(expanded, keys or INNER_SPEC, Doubt(f"patch {patch.name}", error(Code.BAD_PATCH, message, at)))
             return
         try:
             value, write = (None, Write(keys, at)) if operation.op == "remove" else self._value(operation, keys, at)
         except NotUnderstoodError as failure:
-            _doubt(made, keys, self._unknown(patch, str(failure), within(at, "valueFrom")), overwritten=True)
+            _doubt(expanded, keys, self._unknown(patch, str(failure), within(at, "valueFrom")), overwritten=True)
             return
         except _NotSetError as failure:
             message = f"{named} needs {failure}, which is not set; set it, or give the patch an enabledIf"
             finding = error(Code.BAD_VARIABLE, message, within(at, "valueFrom", "variable"))
-            _doubt(made, keys, Doubt(f"patch {patch.name}", finding), overwritten=True)
+            _doubt(expanded, keys, Doubt(f"patch {patch.name}", finding), overwritten=True)
             return
-        if not _write(made, operation, value, write):
+        if not _write(expanded, operation, value, write):
             message = (
-                f"{named} cannot {operation.op} {operation.path}, since {made.writes[0].origin.name} has no such "
+                f"{named} cannot {operation.op} {operation.path}, since {expanded.writes[0].origin.name} has no such "
                 "path. Unless the API server fills it in, Cluster API will make no group; correct the path, or add "
                 "it to the template"
             )
             # Providers' webhooks fill much into these, and their own classes count on it.
-            report = info if made.kind.endswith(("Cluster", "ControlPlane")) else warning
-            _doubt(made, keys, Doubt(f"patch {patch.name}", report(Code.BAD_PATCH, message, within(at, "path"))))
+            report = info if expanded.kind.endswith(("Cluster", "ControlPlane")) else warning
+            _doubt(expanded, keys, Doubt(f"patch {patch.name}", report(Code.BAD_PATCH, message, within(at, "path"))))
 
     def _value(self, operation: Operation, keys: Keys, at: Place) -> tuple[Any, Write]:
         source = operation.value_from
@@ -114,7 +114,7 @@ class Patcher:
         return Doubt(f"patch {patch.name}", info(Code.UNCERTAIN_PATCH, f"{self._named(patch)} {why}", at))
 
 
-def _keys(made: ExpandedObject, operation: Operation) -> Keys:
+def _keys(expanded: ExpandedObject, operation: Operation) -> Keys:
     """Empty for a path that is no JSON pointer. The `-` that ends a list becomes the list's length."""
     try:
         parts = JsonPointer(operation.path).parts
@@ -122,7 +122,7 @@ def _keys(made: ExpandedObject, operation: Operation) -> Keys:
         return ()
     keys: Keys = ()
     for part in parts if len(parts) < MAX_DEPTH else ():
-        holder = dig(made.content, keys)
+        holder = dig(expanded.content, keys)
         if not isinstance(holder, dict) and re.fullmatch(r"-|[0-9]{1,9}", part):
             keys += (int(part) if part != "-" else len(holder) if isinstance(holder, list) else 0,)
         else:
@@ -130,11 +130,11 @@ def _keys(made: ExpandedObject, operation: Operation) -> Keys:
     return keys
 
 
-def _write(made: ExpandedObject, operation: Operation, value: Any, write: Write) -> bool:
-    """False if the path is not there. Where it may be, since a doubt lies on it, it is made."""
+def _write(expanded: ExpandedObject, operation: Operation, value: Any, write: Write) -> bool:
+    """Returns False if the path does not exist. A path that an earlier, doubtful patch may have added is created."""
     keys, op = write.keys, operation.op
-    absent = next((keys[:n] for n in range(1, len(keys) + 1) if dig(made.content, keys[:n]) is None), None)
-    if absent and (absent != keys or op != "add") and made.doubts(absent):
+    absent = next((keys[:n] for n in range(1, len(keys) + 1) if dig(expanded.content, keys[:n]) is None), None)
+    if absent and (absent != keys or op != "add") and expanded.doubts(absent):
         if op == "remove" or any(isinstance(key, int) and key for key in keys[len(absent) - 1 :]):
             return True
         for key in reversed(keys[len(absent) :]):
@@ -142,21 +142,24 @@ def _write(made: ExpandedObject, operation: Operation, value: Any, write: Write)
         op, keys = "add", absent
     try:
         path = JsonPointer.from_parts(keys).path
-        jsonpatch.apply_patch(made.content, [{"op": op, "path": path, "value": value}], in_place=True)
+        jsonpatch.apply_patch(expanded.content, [{"op": op, "path": path, "value": value}], in_place=True)
     except (jsonpatch.JsonPatchException, JsonPointerException, TypeError):
         return False
     shift = {"add": 1, "remove": -1}.get(op, 0) if isinstance(write.keys[-1], int) else 0
-    made.writes.append(write._replace(shift=shift))
+    expanded.writes.append(write._replace(shift=shift))
     return True
 
 
-def _doubt(made: ExpandedObject, keys: Keys, doubt: Doubt, *, overwritten: bool = False) -> None:
-    """A value that is surely overwritten is a mere placeholder, and goes. A doubtful item puts its list in doubt."""
+def _doubt(expanded: ExpandedObject, keys: Keys, doubt: Doubt, *, overwritten: bool = False) -> None:
+    """Marks the value at `keys` as uncertain, or its whole list if it is an item of one.
+
+    With `overwritten`, the patch surely replaces the template's value, so that value is removed.
+    """
     if keys and isinstance(keys[-1], int):
         keys = keys[:-1]
-    elif overwritten and isinstance(holder := dig(made.content, keys[:-1]), dict):
+    elif overwritten and isinstance(holder := dig(expanded.content, keys[:-1]), dict):
         holder.pop(keys[-1], None)
-    made.writes.append(Write(keys, made.writes[0].origin, doubt))
+    expanded.writes.append(Write(keys, expanded.writes[0].origin, doubt))
 
 
 def _texts(value: Any, at: Place) -> Iterator[tuple[str, Place]]:

@@ -29,33 +29,33 @@ T = TypeVar("T")
 
 
 class _InDoubt(Resource, frozen=True, kw_only=True):
-    """Notes which fields are read, so that a doubt on any other marks nothing."""
+    """Records which fields the prediction reads, since a doubt about any other field does not matter."""
 
-    made: ExpandedObject
+    expanded: ExpandedObject
 
     def spec(self, shape: type[T], *, host_variables: bool = False) -> T:
         if hasattr(shape, "__struct_fields__"):
-            self.made.shapes_read.add(shape)
+            self.expanded.shapes_read.add(shape)
         return super().spec(shape, host_variables=host_variables)
 
 
 class WithTopologies:
-    """An entry whose group is in the files already, as in a dump, is left to that group."""
+    """A source of objects. A topology entry is not expanded if its group is already in the files, as in a dump."""
 
     def __init__(self, files: Manifests, settings: Settings, clusters: Collection[Cluster | Broken]) -> None:
         self.findings: list[Reported] = []
-        """Those that belong to no group."""
+        """The findings that belong to no group."""
         self.not_worked_out = list(clusters)
         """The Clusters that are broken, or whose ClusterClass is not in the files."""
         self._files, self._settings = files, settings
-        self._made: dict[tuple[str, str, str], ExpandedObject] = {}
+        self._expanded: dict[tuple[str, str, str], ExpandedObject] = {}
         self._references: dict[tuple[str, str], dict[str, Any]] = {}
         self._workers: dict[str, Worker | Finding] = {}
         self._zone_findings: dict[str, list[Finding]] = {}
         kinds = settings.kinds
         written = [(kind, r) for kind in WORKER_KEYS for r in files.records(kinds.scalables[kind], "")]
         self._taken = {GroupId(kind, record.namespace, record.name) for kind, record in written}
-        self._at_hand = {
+        self._entries_with_group = {
             (kind, r.namespace, r.value.cluster_name, r.value.labels.get(TOPOLOGY_NAME_LABELS[kind]))
             for kind, r in written
             if isinstance(r.value, Scalable)
@@ -68,7 +68,7 @@ class WithTopologies:
                 key = cluster.class_key if isinstance(cluster, ClassCluster) else ("", "")
                 manifest = files.manifest(kinds.clusters, each.namespace, each.name)
                 found = list(misplaced_keys(manifest, each.namespace, kinds.group))
-                if key not in classes:  # a class's own mistakes are told once
+                if key not in classes:  # A class's own mistakes are reported only once.
                     classes[key] = self._read_class(*key, found)
                 found += self._expand(each, cluster, classes[key])
                 self.findings += (Reported(f"Cluster/{each.namespace}/{each.name}", finding) for finding in found)
@@ -81,25 +81,25 @@ class WithTopologies:
                 records[position] = read_record(
                     kind, record.namespace, manifest | {"spec": manifest["spec"] | references}
                 )
-        for (its_kind, its_namespace, _), made in self._made.items():
-            if (made.group, its_kind) == kind[:2] and namespace in ("", its_namespace):
-                record = read_record(kind, its_namespace, made.manifest)
-                if isinstance(record.value, Resource) and any(write.doubt for write in made.writes):
-                    record = record._replace(value=_InDoubt(**structs.asdict(record.value), made=made))  # type: ignore[arg-type]
+        for (its_kind, its_namespace, _), expanded in self._expanded.items():
+            if (expanded.group, its_kind) == kind[:2] and namespace in ("", its_namespace):
+                record = read_record(kind, its_namespace, expanded.manifest)
+                if isinstance(record.value, Resource) and any(write.doubt for write in expanded.writes):
+                    record = record._replace(value=_InDoubt(**structs.asdict(record.value), expanded=expanded))  # type: ignore[arg-type]
                 records.append(record)
         return records
 
     def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
-        made = self._made.get((kind.name, namespace, name))
-        return made.manifest if made else self._files.manifest(kind, namespace, name)
+        expanded = self._expanded.get((kind.name, namespace, name))
+        return expanded.manifest if expanded else self._files.manifest(kind, namespace, name)
 
     def locate(self, kind: str, namespace: str, name: str, path: str) -> Location | None:
-        if made := self._made.get((kind, namespace, name)):
-            path, kind, name, namespace = made.origin(path)
+        if expanded := self._expanded.get((kind, namespace, name)):
+            path, kind, name, namespace = expanded.origin(path)
         return self._files.locate(kind, namespace, name, path)
 
     def complete(self, fleet: Fleet) -> tuple[Fleet, dict[str, Uncertain]]:
-        """The fleet with what only the topologies tell, and the uncertain values by group."""
+        """Returns the fleet with the topologies' findings added, and each group's uncertain values."""
         groups, left_out = dict(fleet.groups), dict(fleet.left_out)
         uncertain: dict[str, Uncertain] = {}
         for group_id, worker in self._workers.items():
@@ -147,9 +147,9 @@ class WithTopologies:
             if self._find(summary, reference):
                 expansion.cluster_objects.pop(field, None)
         self._references[summary.namespace, summary.name] = {
-            field: reference_to(made) for field, made in expansion.cluster_objects.items()
+            field: reference_to(expanded) for field, expanded in expansion.cluster_objects.items()
         }
-        made: list[ExpandedObject | None] = [*expansion.cluster_objects.values()]
+        expanded: list[ExpandedObject | None] = [*expansion.cluster_objects.values()]
         names = set()
         for kind, entry, at in entries:
             if (kind, entry.name) in names or not entry.name:
@@ -159,14 +159,14 @@ class WithTopologies:
             group = self._free_id(GroupId(kind, summary.namespace, f"{summary.name}-{entry.name}"), summary.name)
             worker = self._workers[str(group)] = expansion.worker(group, entry, at)
             self._zone_findings[str(group)] = list(check_zones(entry, at, region))
-            made += worker[:3] if isinstance(worker, Worker) else ()
-        self._made |= {(each.kind, summary.namespace, each.name): each for each in made if each}
+            expanded += worker[:3] if isinstance(worker, Worker) else ()
+        self._expanded |= {(each.kind, summary.namespace, each.name): each for each in expanded if each}
 
     def _entries(self, summary: Cluster, cluster: ClassCluster) -> Iterator[tuple[str, Entry, Place]]:
         workers = cluster.spec.topology.workers
         for kind, entries in ((DEPLOYMENT, workers.machine_deployments), (POOL, workers.machine_pools)):
             for position, entry in enumerate(entries):
-                if (kind, summary.namespace, summary.name, entry.name) not in self._at_hand:
+                if (kind, summary.namespace, summary.name, entry.name) not in self._entries_with_group:
                     yield kind, entry, summary.entry_place(kind, position)
 
     def _free_id(self, group: GroupId, cluster_name: str) -> GroupId:

@@ -53,15 +53,16 @@ class SetLater(NamedTuple):
     name: str
 
 
-def known(value: Any) -> Any:
+def require_value(value: Any) -> Any:
+    """Returns the value, unless it is a placeholder for one that only a live cluster knows."""
     if isinstance(value, SetLater):
         raise NotUnderstoodError(f"uses {value.name}, which only a live cluster knows")
     return value
 
 
 def plain(value: Any) -> Any:
-    """As JSON has it, with whole numbers whole."""
-    if isinstance(known(value), dict):
+    """Converts a template's value back to JSON's types, in which a whole number is an int."""
+    if isinstance(require_value(value), dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
@@ -70,7 +71,7 @@ def plain(value: Any) -> Any:
 
 def printed(value: Any) -> str:
     """Go's %v."""
-    if isinstance(known(value), dict):
+    if isinstance(require_value(value), dict):
         return f"map[{' '.join(f'{key}:{printed(value[key])}' for key in sorted(value))}]"
     if isinstance(value, list):
         return f"[{' '.join(map(printed, value))}]"
@@ -103,7 +104,7 @@ def _ordered(compare: Callable[[Any, Any], bool], first: Any, second: Any) -> bo
 
 def _index(holder: Any, key: Any) -> Any:
     if isinstance(holder, dict) and isinstance(key, str):
-        return known(holder.get(key))
+        return require_value(holder.get(key))
     if isinstance(holder, list) and type(key) is int and 0 <= key < len(holder):
         return holder[key]
     raise TypeError
@@ -132,9 +133,13 @@ def _printf(form: str, *arguments: Any) -> str:
 
 
 def _print(*values: Any) -> str:
-    """A space parts two neighbours of which neither is text."""
-    spaced = (" " * (n > 0 and str not in (type(v), type(values[n - 1]))) + printed(v) for n, v in enumerate(values))
-    return "".join(spaced)
+    """Go puts a space between two arguments if neither is a string."""
+    texts = []
+    for position, value in enumerate(values):
+        if position and not isinstance(value, str) and not isinstance(values[position - 1], str):
+            texts.append(" ")
+        texts.append(printed(value))
+    return "".join(texts)
 
 
 def _whole(value: Any) -> int:
@@ -217,7 +222,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "last": _typed(lambda items: items[-1] if items else None, list),
     "has": lambda item, items: (type(item), item) in [(type(each), each) for each in list.copy(items or [])],
     "dict": lambda *pairs: dict(zip(map(printed, pairs[::2]), pairs[1::2], strict=True)),
-    "get": _typed(lambda mapping, key: known(mapping.get(key, "")), dict, str),
+    "get": _typed(lambda mapping, key: require_value(mapping.get(key, "")), dict, str),
     "hasKey": _typed(operator.contains, dict, str),
     "int": _whole,
     "int64": _whole,

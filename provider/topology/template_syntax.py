@@ -31,7 +31,7 @@ class Function(NamedTuple):
 
 class Lookup(NamedTuple):
     start: "str | Pipeline"
-    """A variable, a dot, or what stood in brackets."""
+    """A variable, a dot, or a pipeline in parentheses."""
     fields: tuple[str, ...]
 
 
@@ -72,7 +72,7 @@ def _pieces(template: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _nodes(pieces: Iterator[tuple[str, str | None]], depth: int) -> tuple[list[Node], str]:
-    """Up to the next `end` or `else`, which is returned too."""
+    """Parses up to the next `end` or `else`, and returns that action too."""
     nodes: list[Node] = []
     for text, action in pieces:
         nodes.append(text)
@@ -114,7 +114,7 @@ def _action(action: str) -> Pipeline:
 
 
 def _pipeline(tokens: Iterator[str], depth: int) -> tuple[Pipeline, str]:
-    """Up to the closing bracket, which is returned with the fields that follow it."""
+    """Parses up to the closing parenthesis, and returns that too, with the fields that follow it."""
     commands: list[list[Literal | Function | Lookup]] = [[]]
     closer = ""
     for token in tokens:

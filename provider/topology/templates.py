@@ -5,7 +5,7 @@ from typing import Any
 
 from provider.kube.yaml_documents import load_documents
 from provider.model.errors import FileError
-from provider.topology.template_functions import FUNCTIONS, MAX_TEXT, known, plain, printed
+from provider.topology.template_functions import FUNCTIONS, MAX_TEXT, plain, printed, require_value
 from provider.topology.template_syntax import (
     Block,
     Function,
@@ -72,7 +72,7 @@ class _Run:
             self.nodes(block.body if value else block.otherwise, scope.new_child(inside))
             return
         if not isinstance(value, dict | list | None):
-            raise NotUnderstoodError("has a template that ranges over what is no list or map")
+            raise NotUnderstoodError("has a template that ranges over something other than a list or a map")
         for key, item in sorted(value.items()) if isinstance(value, dict) else enumerate(value or ()):
             _assign(block.pipeline, scope, key, item)
             self.nodes(block.body, scope.new_child({".": item}))
@@ -85,7 +85,7 @@ class _Run:
             if isinstance(first, Function):
                 piped = [Literal(self._call(first.name, [*arguments, *piped], scope))]
             elif arguments or piped:
-                raise NotUnderstoodError("has a template that gives arguments to what is no function")
+                raise NotUnderstoodError("has a template that gives arguments to something other than a function")
             else:
                 piped = [Literal(self._operand(first, scope))]
         return piped[0].value
@@ -114,13 +114,13 @@ class _Run:
         start = operand.start
         value = self._pipeline(start, scope) if isinstance(start, Pipeline) else _holder(scope, start)[start]
         for field in operand.fields:
-            if not isinstance(known(value), dict | None):
-                raise NotUnderstoodError(f"has a template that reads .{field} of what is no object")
+            if not isinstance(require_value(value), dict | None):
+                raise NotUnderstoodError(f"has a template that reads .{field} of something other than an object")
             value = value.get(field) if value else None
-        return known(value)
+        return require_value(value)
 
     def _counted(self, value: Any) -> Any:
-        """Charges for a value by its whole size, so that neither loops nor doubling can run away."""
+        """Counts a value's whole size as steps, so that neither a loop nor repeated doubling can run without end."""
         self._steps += 1 + (len(value) // 16 if isinstance(value, str) else 0)
         if self._steps > MAX_STEPS or (isinstance(value, str) and len(value) > MAX_TEXT):
             raise NotUnderstoodError(f"has a template that takes more than {MAX_STEPS:,} steps")

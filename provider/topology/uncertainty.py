@@ -1,4 +1,4 @@
-"""Marks the values of a predicted node that hang on a patch or a template which the files cannot tell."""
+"""Marks the values of a predicted node that depend on a patch or a template whose result is not known."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -20,7 +20,7 @@ from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject
 
 _PARTS = ("labels", "taints", "resources")
 _SET_BY_KUBELET = (CPU, MEMORY, DISK, PODS)
-# These say that something is lacking or does not agree, and point at no template.
+# These findings point at no field of a template, so their code decides which doubts may have caused them.
 _ABOUT_THE_MACHINE = (Code.UNKNOWN_SIZE, Code.UNKNOWN_GPUS, Code.NO_SINGLE_ZONE)
 _ABOUT_THE_NETWORK = (Code.NO_USABLE_SUBNET, Code.POD_SUBNETS_ONLY, Code.ZONE_SUBNET_CONFLICT)
 
@@ -28,27 +28,29 @@ _ABOUT_THE_NETWORK = (Code.NO_USABLE_SUBNET, Code.POD_SUBNETS_ONLY, Code.ZONE_SU
 def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]:
     """Adds a finding for each doubt, and lowers those findings that a doubtful value may have caused."""
     group, named = _without_generated_names(group, worker)
-    own = [made for made in (worker.machine, worker.bootstrap) if made]
+    own = [expanded for expanded in (worker.machine, worker.bootstrap) if expanded]
     objects = [*own, *worker.of_cluster]
-    doubts = dict.fromkeys(write.doubt for made in objects for write in made.writes if write.doubt)
+    doubts = dict.fromkeys(write.doubt for expanded in objects for write in expanded.writes if write.doubt)
     if not doubts:
         return group, named
     findings, effects = [], [named] if named else []
     for doubt in doubts:
-        effect, finding = _Reach(worker, {doubt}).uncertain(group, doubt.cause), doubt.finding
+        effect, finding = _Effects(worker, {doubt}).uncertain(group, doubt.cause), doubt.finding
         if any(effect[1:]):
             effects.append(effect)
             findings.append(structs.replace(finding, message=f"{finding.message}. So these are uncertain: {effect}"))
         elif finding.severity is not Severity.INFO:
             findings.append(finding)
-        elif finding.code is Code.UNCERTAIN_PATCH and any(w.doubt == doubt for made in own for w in made.writes):
+        elif finding.code is Code.UNCERTAIN_PATCH and any(
+            w.doubt == doubt for expanded in own for w in expanded.writes
+        ):
             findings.append(
                 structs.replace(finding, message=f"{finding.message}. It changes nothing that is predicted")
             )
-    reach = _Reach(worker, set(doubts))
-    uncertain = reach.uncertain(group, ", ".join(dict.fromkeys(effect.cause for effect in effects)))
+    combined = _Effects(worker, set(doubts))
+    uncertain = combined.uncertain(group, ", ".join(dict.fromkeys(effect.cause for effect in effects)))
     uncertain = uncertain._replace(labels=uncertain.labels.union(named.labels if named else ()))
-    kept = [_lowered(f, uncertain.cause) if reach.may_have_caused(f, group) else f for f in group.findings]
+    kept = [_lowered(f, uncertain.cause) if combined.may_have_caused(f, group) else f for f in group.findings]
     if group.capped and all(finding.severity is not Severity.ERROR for finding in kept):
         kept = [finding for finding in kept if finding.code not in (Code.MAX_CAPPED, Code.SUBNET_TOO_SMALL)]
         group = structs.replace(group, capped=False, caps=(), max_size=max(group.max_size, group.state.bounds.max))
@@ -59,7 +61,8 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
 def _without_generated_names(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]:
     """A managed pool that has no name in its spec labels its nodes with its object's name.
 
-    Our stand-in for that name is no label value, so the template lacks it already. Only the complaint must go.
+    Our placeholder for that name is not a valid label value, so the label is already left out of the template. This
+    replaces the finding about the invalid value.
     """
     labels = group.state.blueprint.launch.hardware.labels
     named = {
@@ -77,7 +80,7 @@ def _without_generated_names(group: NodeGroup, worker: Worker) -> tuple[NodeGrou
     )
 
 
-class _Reach:
+class _Effects:
     """What some doubts can change. Only a field that the prediction has read counts."""
 
     def __init__(self, worker: Worker, doubts: set[Doubt]) -> None:
@@ -92,20 +95,20 @@ class _Reach:
             key
             for key, label in template.labels.items()
             if key != HOSTNAME
-            and self._reaches(label.source, "labels" in (self._machine if key in _spellings(ARCH) else open_parts))
+            and self._affects(label.source, "labels" in (self._machine if key in _spellings(ARCH) else open_parts))
         }
         zone = template.label(ZONE)
-        if REGION in labels and zone not in group.state.group.template.failure_domains:  # the region is in its name
+        if REGION in labels and zone not in group.state.group.template.failure_domains:  # Zone names include it.
             labels |= {key for key in template.labels if template.label(key) == zone}
         if self._cluster:
             labels |= {REGION, ZONE} - template.labels.keys()
-        taints = {taint.key for taint, source in template.taints if self._reaches(source, "taints" in open_parts)}
+        taints = {taint.key for taint, source in template.taints if self._affects(source, "taints" in open_parts)}
         resources = {
             name
             for name, budget in template.resources.items()
             if name not in group.state.overrides.resources
             and (
-                self._reaches(budget.start.source, "resources" in self._machine and name != PODS)
+                self._affects(budget.start.source, "resources" in self._machine and name != PODS)
                 or ("resources" in self._bootstrap and name in _SET_BY_KUBELET)
             )
         }
@@ -118,7 +121,7 @@ class _Reach:
         if finding.code is Code.INVALID_ZONE and (region := group.template.labels.get(REGION)):
             # A region that the Cluster itself names is no placeholder.
             place = place_of(region.source)
-            if place and self._reaches(place, False):
+            if place and self._affects(place, False):
                 return self._objects[place.kind, place.name].origin(place.path).kind != "Cluster"
         if finding.code in _ABOUT_THE_MACHINE:
             return "resources" in self._machine
@@ -128,22 +131,26 @@ class _Reach:
             return "resources" in self._machine
         if finding.code is Code.GPU_LABEL_MISSING:
             return "labels" in self._machine | self._bootstrap
-        return self._reaches(finding.place, False)
+        return self._affects(finding.place, False)
 
-    def _reaches(self, at: Place | str | None, otherwise: bool) -> bool:
-        """`otherwise` is for a value that no field gave, such as a default."""
+    def _affects(self, at: Place | str | None, otherwise: bool) -> bool:
+        """Whether a doubt covers the field. `otherwise` is the answer for a value from no field, such as a default."""
         if (place := place_of(at)) is None:
             return otherwise
-        made = self._objects.get((place.kind, place.name))
-        return made is not None and not self._doubts.isdisjoint(made.doubts(made.keys(place.path)))
+        expanded = self._objects.get((place.kind, place.name))
+        return expanded is not None and not self._doubts.isdisjoint(expanded.doubts(expanded.keys(place.path)))
 
-    def _parts(self, made: ExpandedObject | None) -> set[str]:
-        """A field that is named for labels or taints changes only those; only a kubelet's flags may hide taints."""
+    def _parts(self, expanded: ExpandedObject | None) -> set[str]:
+        """Which of labels, taints and resources the doubts about this object can change.
+
+        A field whose name contains "labels" or "taints" changes only those. Any other field can change labels and
+        resources, and in a bootstrap template also taints, through the kubelet's flags.
+        """
         parts: set[str] = set()
-        for keys in {keys for shape in (made.shapes_read if made else ()) for keys in _fields(shape)}:
-            if made and not self._doubts.isdisjoint(made.doubts((*INNER_SPEC, *keys))):
+        for keys in {keys for shape in (expanded.shapes_read if expanded else ()) for keys in _fields(shape)}:
+            if expanded and not self._doubts.isdisjoint(expanded.doubts((*INNER_SPEC, *keys))):
                 named = {part for part in _PARTS[:2] if part in "".join(map(str, keys)).lower()}
-                parts |= named or set(_PARTS if made.group.startswith("bootstrap.") else _PARTS[::2])
+                parts |= named or set(_PARTS if expanded.group.startswith("bootstrap.") else _PARTS[::2])
         return parts
 
 

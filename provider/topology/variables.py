@@ -52,7 +52,7 @@ def cluster_variables(
 def given_variables(
     values: Sequence[Value], cluster_class: ClusterClass, written: Place, findings: list[Finding]
 ) -> Variables:
-    """Of those that the class itself defines, since its own patches see no others."""
+    """Checks and defaults the values. Keeps only variables that the class defines, as its patches see no others."""
     schemas = {variable.name: variable.schema.root for variable in cluster_class.spec.variables}
     defined_elsewhere = any(patch.external.discover_variables_extension for patch in cluster_class.spec.patches)
     variables: Variables = {}
@@ -123,7 +123,7 @@ def _defaulted(value: Any, schema: Schema) -> Any:
 
 
 def _problems(name: str, value: Any, schema: Schema, at: Place) -> Iterator[tuple[Place, str]]:
-    """What Cluster API would refuse. Patterns, formats, lengths and CEL rules are not judged."""
+    """What Cluster API would reject in the value. Patterns, formats, lengths and CEL rules are not judged."""
     shown = json.dumps(value)[:60]
     kind = int if isinstance(value, float) and value.is_integer() else type(value)
     if kind not in _TYPES.get(schema.type, (kind,)):

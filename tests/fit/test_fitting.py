@@ -227,14 +227,20 @@ def test_a_pod_in_a_file_gets_what_admission_would_add():
     }
 
 
+def test_only_a_priority_below_the_cutoff_is_expendable():
+    found = judged([*fleet(), pod("at", spec(priority=-10)), pod("below", spec(priority=-11))])
+
+    assert (codes(found["at"]["workers"]), codes(found["below"]["workers"])) == ([], ["pod-ignored"])
+
+
 @settings(max_examples=4)
 @given(st.integers(0, 10**6), st.sampled_from(sorted(random_pods.GROUPS)))
 def test_a_group_s_answer_does_not_depend_on_the_others(seed, name):
     """Work is shared between groups that look alike to a rule, and between pods."""
-    around = random_pods.objects("shop")
+    objects = random_pods.objects("shop")
     pods = [pod(f"p{number}", random_pods.random_spec(seed + number)) for number in range(60)]
 
-    together = judged([*random_pods.cluster(BUILD), *around, *pods])
-    alone = judged([*random_pods.cluster(BUILD, [name]), *around, *pods[::-1]])
+    together = judged([*random_pods.cluster(BUILD), *objects, *pods])
+    alone = judged([*random_pods.cluster(BUILD, [name]), *objects, *pods[::-1]])
 
     assert {key: groups[name] for key, groups in together.items()} == {key: each[name] for key, each in alone.items()}
