@@ -58,7 +58,7 @@ def parse_reply(raw: bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(raw, type=shape)
     except msgspec.DecodeError as failure:
-        raise UnavailableError(f"the API server's reply makes no sense ({failure})") from None
+        raise UnavailableError(f"the API server's reply cannot be decoded ({failure})") from None
 
 
 def _pointer(field: tuple[str, ...]) -> str:
@@ -112,7 +112,7 @@ class Api:
     def patch(
         self, kind: Kind[T], record: Record[T], patch: dict[str, Any], timeout: float, *, resend: bool = True
     ) -> Record[T]:
-        """Applies only to the version in `record`; any other gets a 409."""
+        """Applies only if the object still has the version in `record`. Otherwise the API server answers 409."""
         metadata = patch.get("metadata", {}) | {"resourceVersion": record.version}
         path = self.path(kind, record.namespace, record.name)
         reply = self.client.request("PATCH", path, body=patch | {"metadata": metadata}, timeout=timeout, resend=resend)
@@ -130,7 +130,7 @@ class Api:
     def patch_if(
         self, path: str, expected: FieldValues, changes: FieldValues, timeout: float, *, resend: bool = True
     ) -> bytes:
-        """Applies to any version that has the expected values; any other gets a 422, as an invalid object does."""
+        """Applies only if the object has the expected values. Otherwise the answer is 422, as for an invalid object."""
         operations = [{"op": "test", "path": _pointer(field), "value": value} for field, value in expected.items()]
         for field, value in changes.items():
             change = {"op": "remove"} if value is None else {"op": "add", "value": value}

@@ -15,7 +15,7 @@ from provider.kube.errors import ApiError, ConnectionLostError, DryRunError, Try
 from provider.model.supervisor import note_progress
 
 CONNECT_SECONDS = 3.0
-_LEAST_SECONDS = 0.1  # to pause after a 429, and to have left for another try
+_MIN_RETRY_SECONDS = 0.1  # the shortest pause after a 429, and the least time that another try needs
 
 
 class Client:
@@ -101,18 +101,18 @@ class Client:
                 response = _send(access, method, target, body, timeout if stream else left)
                 if response.status < 300:
                     break
-                refusal = ApiError.from_reply(response.status, response.read(), response.headers.get("Retry-After"))
-                spare = deadline - time.monotonic() - _LEAST_SECONDS
-                if refusal.status == 429 and (pause := max(refusal.retry_after, _LEAST_SECONDS)) <= spare:
+                error = ApiError.from_reply(response.status, response.read(), response.headers.get("Retry-After"))
+                spare = deadline - time.monotonic() - _MIN_RETRY_SECONDS
+                if error.status == 429 and (pause := max(error.retry_after, _MIN_RETRY_SECONDS)) <= spare:
                     time.sleep(pause)
-                elif refusal.status == 401 and may_renew and self._has_newer(access, spare):
+                elif error.status == 401 and may_renew and self._has_newer(access, spare):
                     may_renew = False
                 else:
-                    raise refusal
+                    raise error
                 if (left := deadline - time.monotonic()) <= 0:
-                    raise refusal
+                    raise error
                 if not resend:
-                    raise TryAgainError(str(refusal))
+                    raise TryAgainError(str(error))
             yield response
         except (urllib3.exceptions.HTTPError, OSError) as failure:
             if isinstance(failure, urllib3.exceptions.SSLError):

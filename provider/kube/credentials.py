@@ -1,4 +1,4 @@
-"""Keeps a way into one API server. Renewal runs beside the requests, which go on with what there is."""
+"""The credentials for one API server. They are renewed in the background, while requests use the old ones."""
 
 import base64
 import functools
@@ -67,7 +67,7 @@ class Credentials:
         return self.access
 
     def renew(self, wait: float = 0) -> None:
-        """One renewal at a time, and none straight after another. One that is past its limit is given up on."""
+        """Starts a renewal, unless one is running within its time limit or has just ended, and waits `wait` seconds."""
         with self._lock:
             if time.monotonic() >= self._next_renewal:
                 self._next_renewal = time.monotonic() + LOGIN_SECONDS + _RETRY_SECONDS

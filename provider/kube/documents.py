@@ -13,7 +13,8 @@ MERGE_KEY = object()
 """YAML's `<<`."""
 
 Keys = tuple[str | int, ...]
-_ITEM_DEPTH = 2  # of a List's items. Python's objects take many times the room of their JSON
+# The depth of a List's items. Each is kept as JSON once it ends, since Python's objects need many times the memory.
+_ITEM_DEPTH = 2
 _STEP = re.compile(r"\[([^\]]*)\]|([^.\[]+)")
 
 
@@ -25,15 +26,15 @@ class LineError(Exception):
 class Document(NamedTuple):
     json: Raw
     lines: Raw
-    """Of a scalar, its line. Of a collection, a list: its own line, then the `lines` of each member in order.
-    A member of a mapping counts as standing where its key does."""
+    """For a scalar, its line. For a collection, a list of its own line and then the `lines` of each member in order.
+    The line of a mapping's member is that of its key."""
 
     def members(self) -> Iterator["Document"]:
-        """Of a sequence."""
+        """The items of a document that is a sequence."""
         return map(Document, decode(self.json, type=list[Raw]), decode(self.lines, type=list[Raw])[1:])
 
     def fields(self) -> dict[str, "Document"]:
-        """Of a mapping."""
+        """The values of a document that is a mapping, by key."""
         values = decode(self.json, type=dict[str, Raw])
         return dict(zip(values, map(Document, values.values(), decode(self.lines, type=list[Raw])[1:]), strict=True))
 
@@ -42,7 +43,7 @@ class Document(NamedTuple):
 
 
 def line_of(keys: Keys, value: Any, lines: Any) -> int:
-    """Of the last of these keys that is there, in a decoded Document."""
+    """The line of the deepest of these nested keys that exists. `value` and `lines` are a decoded Document."""
     for key in keys:
         # Readers do not see nulls, so a position does not count them.
         present = [n for n, item in enumerate(value) if item is not None] if isinstance(value, list) else []

@@ -16,8 +16,8 @@ from provider.model.errors import STANDARD_INPUT, FileError, InputError
 MAX_FILE_BYTES = 64 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
 _TEMPLATE_ACTION = re.compile(rb"""^(?:[^#"'\n]*[ \t\[,])?\{\{|\{\{-""", re.MULTILINE)
-# libyaml's words for these name no cause.
-_STRAY = {
+# Mistakes for which libyaml's own message does not name the cause.
+_COMMON_MISTAKES = {
     re.compile(rb"^ *\t"): "it is indented with a tab; use spaces",
     re.compile(rb"^```"): "it is the fence of a Markdown block; remove it",
     re.compile(rb"(^ *|[:-])\xc2\xa0"): "it holds a no-break space; use a plain one",
@@ -38,7 +38,7 @@ def read_files(paths: Sequence[str], exclude: Sequence[str]) -> Iterator[tuple[s
 
 
 def _files(path: Path, exclude: Sequence[str]) -> list[tuple[Path, PurePath]]:
-    """Each with the name that --exclude knows it by."""
+    """The manifest files at a path, each with the relative name that --exclude is matched against."""
     if not path.is_dir():
         return [] if _excluded(path, exclude) else [(path, path)]
     found = ((file, file.relative_to(path)) for file in sorted(path.rglob("*")))
@@ -51,7 +51,8 @@ def _files(path: Path, exclude: Sequence[str]) -> list[tuple[Path, PurePath]]:
         and file.is_file()
     ]
     if not files:
-        raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} file" + " that --exclude leaves" * bool(exclude))
+        after_exclude = " that --exclude leaves" if exclude else ""
+        raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} file{after_exclude}")
     return files
 
 
@@ -73,7 +74,7 @@ def _documents(origin: str, content: bytes, relative: PurePath | None) -> Iterat
 
 
 def _with_advice(failure: FileError, content: bytes, relative: PurePath | None) -> FileError:
-    """A template is not skipped unasked: the groups in it would pass unseen."""
+    """Adds the fix to a parser's error. A Helm template is not skipped, or its groups would go unchecked."""
     action = _TEMPLATE_ACTION.search(content)
     line = content.count(b"\n", 0, action.start()) + 1 if action else 0
     if not action or line > (failure.line or 0):
@@ -90,10 +91,10 @@ def _with_advice(failure: FileError, content: bytes, relative: PurePath | None) 
 
 
 def _cause(failure: FileError, content: bytes) -> tuple[int, str]:
-    """The parser may stumble only on the line after."""
+    """The line and cause of the mistake. The parser may report it one line late, so the line before is checked too."""
     last = failure.line or 0
     for number, text in islice(enumerate(io.BytesIO(content), 1), max(last - 2, 0), last):
-        for pattern, cause in _STRAY.items() if not content.lstrip().startswith((b"{", b"[")) else ():
+        for pattern, cause in _COMMON_MISTAKES.items() if not content.lstrip().startswith((b"{", b"[")) else ():
             if pattern.search(text):
                 return number, cause
     return last, failure.problem

@@ -25,7 +25,7 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class _Written(NamedTuple):
+class _FileObject(NamedTuple):
     file: str
     document: Document
 
@@ -39,7 +39,7 @@ class _Written(NamedTuple):
 
 @lru_cache(maxsize=8)
 def _decoded(json: bytes, lines: bytes) -> tuple[Any, Any]:
-    """One Cluster may have a finding on each of hundreds of entries."""
+    """Cached, since one Cluster may have a finding on each of hundreds of topology entries."""
     return msgspec.json.decode(json), msgspec.json.decode(lines)
 
 
@@ -53,13 +53,13 @@ class Manifests:
     """Only kinds that are asked for are checked, so unrelated ones cannot fail a run."""
 
     def __init__(self, paths: Sequence[str], default_namespace: str, exclude: Sequence[str] = ()) -> None:
-        self._by_kind: dict[tuple[str, str], list[_Written]] = {}
-        self._asked: dict[tuple[str, str], dict[tuple[str, str], _Written]] = {}
+        self._by_kind: dict[tuple[str, str], list[_FileObject]] = {}
+        self._asked: dict[tuple[str, str], dict[tuple[str, str], _FileObject]] = {}
         self._default_namespace = default_namespace
         for file, document in read_files(paths, exclude):
             for head, each in _objects(document):
                 group = str(head.api_version).rpartition("/")[0]
-                self._by_kind.setdefault((group, str(head.kind)), []).append(_Written(file, each))
+                self._by_kind.setdefault((group, str(head.kind)), []).append(_FileObject(file, each))
 
     def with_default_namespace(self, namespace: str) -> "Manifests":
         """The same files, for objects that are applied to another namespace than the rest."""
@@ -69,8 +69,8 @@ class Manifests:
 
     def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
         return [
-            read_record(kind, name[0], written.manifest())
-            for name, written in self._named(kind).items()
+            read_record(kind, name[0], entry.manifest())
+            for name, entry in self._named(kind).items()
             if namespace in ("", name[0])
         ]
 
@@ -78,8 +78,8 @@ class Manifests:
         return self._named(kind)[namespace, name].manifest()
 
     def find(self, kind: Kind[Any], namespace: str, name: str) -> Manifest | None:
-        written = self._named(kind).get((namespace, name))
-        return written.manifest() if written else None
+        entry = self._named(kind).get((namespace, name))
+        return entry.manifest() if entry else None
 
     def unread_kinds_with(self, key: str) -> list[str]:
         """The kinds that nobody has asked for, and of which some object has a list under this key, at any depth."""
@@ -88,26 +88,26 @@ class Manifests:
         return sorted({name for name, objects in unread if any(pattern.search(o.document.json) for o in objects)})
 
     def locate(self, kind: str, namespace: str, name: str, path: str) -> Location | None:
-        """Where a key stands, or else its nearest parent, in an object that has been read. No path: its name."""
+        """The file and line of a key, or of its nearest parent, in an object that was read. No path means its name."""
         for (_, kind_name), named in self._asked.items():
-            if kind_name == kind and (written := named.get((namespace, name)) or named.get(("", name))):
-                return written.location(path or "metadata.name")
+            if kind_name == kind and (entry := named.get((namespace, name)) or named.get(("", name))):
+                return entry.location(path or "metadata.name")
         return None
 
-    def _named(self, kind: Kind[Any]) -> dict[tuple[str, str], _Written]:
+    def _named(self, kind: Kind[Any]) -> dict[tuple[str, str], _FileObject]:
         if (key := (kind.group, kind.name)) in self._asked:
             return self._asked[key]
-        found: dict[tuple[str, str], _Written] = {}
-        for written in self._by_kind.get(key, ()):
-            metadata = msgspec.json.decode(written.document.json, type=_Head).metadata
+        found: dict[tuple[str, str], _FileObject] = {}
+        for entry in self._by_kind.get(key, ()):
+            metadata = msgspec.json.decode(entry.document.json, type=_Head).metadata
             if not isinstance(metadata, dict) or not (own_name := _name(kind, metadata, len(found))):
-                raise FileError(*written.location("metadata"), f"a {kind.name} has no metadata.name")
+                raise FileError(*entry.location("metadata"), f"a {kind.name} has no metadata.name")
             namespace = metadata.get("namespace") or self._default_namespace
             name = (str(namespace) if kind.namespaced else "", str(own_name))
-            first = found.setdefault(name, written)
-            if first is not written and first.manifest() != written.manifest():
+            first = found.setdefault(name, entry)
+            if first is not entry and first.manifest() != entry.manifest():
                 raise FileError(
-                    *written.location("metadata.name"),
+                    *entry.location("metadata.name"),
                     f"{kind.name} {'/'.join(name)} is defined twice, differently: here and in "
                     f"{first.location('metadata.name')}. Pass only the one that is applied, or skip the other "
                     "with --exclude. For overlays, pass the output of kustomize build",

@@ -1,4 +1,4 @@
-"""The edge where JSON becomes typed objects. An object that does not fit becomes `Broken`, alone."""
+"""Decodes JSON into typed objects. An object that does not decode becomes `Broken`, and affects no other."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -77,7 +77,7 @@ class Kind(NamedTuple, Generic[T]):
 
 
 class Record(NamedTuple, Generic[T]):
-    """The version stands beside the value, so that a change to fields we skip leaves the value equal."""
+    """An object and its version. They are kept apart, so that a change to fields we skip leaves the value equal."""
 
     namespace: str
     name: str
@@ -122,7 +122,7 @@ def without_nulls(value: Any) -> Any:
 
 
 def _texts(value: object, path: str) -> Iterator[tuple[str, str]]:
-    """Maps are left out: their readers check each entry, and one bad entry spoils no other."""
+    """Every string with its path. Maps are skipped: their readers check each entry, so that a bad one fails alone."""
     if isinstance(value, str):
         yield path.lstrip("."), value
     elif isinstance(value, tuple | list):
@@ -151,7 +151,7 @@ def _explain(document: Any, message: str) -> tuple[str, str]:
 
 
 def _salvage_metadata(raw: Json) -> Metadata:
-    """Enough to tell whose object it is."""
+    """The parts of a broken object's metadata that do decode, so that it can still be matched to its group."""
     metadata = without_nulls(msgspec.json.decode(raw)).get("metadata", {})
     usable = {}
     for key, value in metadata.items():

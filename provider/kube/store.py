@@ -1,4 +1,4 @@
-"""Everything known, in memory: objects, how far each kind could be read, and cloud facts.
+"""The in-memory copy of the objects, of the error in reading each kind, and of the cloud's answers.
 
 Readers go through a `View`, which notes the keys that they touch. The store notes the keys that change. Work
 whose keys have not changed need not be done again, and a key that was touched but is absent is what to fetch.
@@ -40,12 +40,15 @@ class Store:
             self._ahead[kind] = {name for name in self._ahead[kind] if scope not in (ALL_NAMESPACES, name[0])}
 
     def replace(self, kind: Kind[T], scope: str, records: Iterable[Record[T]], version: str = "") -> None:
-        """A list overrules all but replies that overtook it, since a restored etcd counts from lower down."""
+        """Stores a list. It replaces even newer versions, since versions go back when etcd is restored from a backup.
+
+        The exception is an object that a direct request returned while the list was being read.
+        """
         listed = {(record.namespace, record.name): record for record in records}
         with self.lock:
-            known = self._records[kind]
-            for name in [*listed, *(name for name in known if name not in listed)]:
-                overtook = name in self._ahead[kind] and _order(known[name].version) > _order(version)
+            stored = self._records[kind]
+            for name in [*listed, *(name for name in stored if name not in listed)]:
+                overtook = name in self._ahead[kind] and _order(stored[name].version) > _order(version)
                 if scope in (ALL_NAMESPACES, name[0]) and not overtook:
                     self._set(kind, name, listed.get(name))
             self._watched_to[kind, scope] = _order(version)
@@ -59,7 +62,7 @@ class Store:
                 self._set(kind, name, None if deleted else record)
 
     def apply_reply(self, kind: Kind[T], record: Record[T]) -> None:
-        """Takes the answer to a direct request, unless the watch is past it: the object may be gone."""
+        """Stores the reply to a direct request, unless the watch is past it and may have seen it deleted."""
         name = (record.namespace, record.name)
         with self.lock:
             watched_to = max(self._watched_to.get((kind, scope), 0) for scope in (ALL_NAMESPACES, name[0]))
@@ -68,7 +71,7 @@ class Store:
                 self._ahead[kind].add(name)
 
     def forget(self, kind: Kind[Any], scope: str) -> None:
-        """As if it had never been listed."""
+        """Drops a kind's objects and its state, as if it had never been listed."""
         with self.lock:
             self.begin_list(kind, scope)
             self.replace(kind, scope, ())
@@ -96,8 +99,8 @@ class Store:
             return changes
 
     def _has_newer(self, kind: Kind[T], name: Name, record: Record[T]) -> bool:
-        known = self._records[kind].get(name)
-        return known is not None and _order(known.version) > _order(record.version)
+        stored = self._records[kind].get(name)
+        return stored is not None and _order(stored.version) > _order(record.version)
 
     def _set(self, kind: Kind[T], name: Name, new: Record[T] | None) -> None:
         records = self._records[kind]
@@ -136,7 +139,7 @@ class View:
         self.kinds: set[Kind[Any]] = set()
         self.queries: set[Query[Any]] = set()
         self.waiting = False
-        """Something that shapes the template has not been tried yet."""
+        """The template depends on a list or a look-up that has not been tried yet."""
 
     def record(self, kind: Kind[T], namespace: str, name: str) -> Record[T] | None:
         self.touched.add((kind, namespace, name))
@@ -152,7 +155,7 @@ class View:
         return self._store._indexes.get((kind, key), {}).values()
 
     def problem(self, kind: Kind[Any], namespace: str) -> str | None:
-        """Asks for the kind to be read. None: not tried yet. Empty: what the store has of it is current."""
+        """Why the kind cannot be read: "" if it is current, None if not tried yet. Asking gets the kind watched."""
         self.kinds.add(kind)
         self.touched.add(kind)
         problems = self._store._problems

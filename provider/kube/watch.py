@@ -22,7 +22,7 @@ from provider.model.supervisor import Backoff, Supervisor
 log = structlog.get_logger()
 
 STALE_SECONDS = 60.0
-# The server ends each watch after about this long. That is the only way to tell quiet from dead.
+# The API server ends each watch after about this long, so that a dead connection can be told from a quiet one.
 WATCH_SECONDS = 25
 _SILENCE_SLACK_SECONDS = 5
 _UNUSED_KIND_SECONDS = 60.0
@@ -94,7 +94,7 @@ class Watch:
     def _list(self) -> str:
         self._store.begin_list(self.kind, self.scope)
         records, version = self._api.list(self.kind, self.scope, self.selector)
-        with self._store.lock:  # whoever sees `listed` also sees the objects, and the reverse
+        with self._store.lock:  # so that `listed` and the objects appear together
             if not self._ended:
                 self._store.replace(self.kind, self.scope, records, version)
                 self._heard_at = time.monotonic()

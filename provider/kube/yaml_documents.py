@@ -11,7 +11,6 @@ import yaml
 from provider.kube.documents import MAX_ALIASED_VALUES as MAX_ALIASED_VALUES
 from provider.kube.documents import MAX_DEPTH as MAX_DEPTH
 from provider.kube.documents import MERGE_KEY, Document, DocumentBuilder, LineError
-from provider.kube.json_documents import read_json, storable, unstorable
 from provider.model.errors import FileError
 
 _TAG = "tag:yaml.org,2002:"
@@ -19,6 +18,11 @@ _TEXT_TAGS = ("str", "timestamp", "value", "binary", "yaml")
 _TYPED_TAGS = ("null", "bool", "int", "float")
 _GO_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)[eE][-+]?[0-9]+")
 _JSON_START = re.compile(r"\s*[\[{]")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\n{}\[\]]|[-+.\w]+')
+_WORDS = {"true": True, "false": False, "null": None}
+# Checks the grammar only: its hooks throw the values away.
+_VALIDATOR = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
 _RESOLVER, _CONSTRUCTOR = yaml.resolver.Resolver(), yaml.constructor.SafeConstructor()
 
 
@@ -37,7 +41,7 @@ def dump_documents(documents: list[Any]) -> str:
 
 
 def load_documents(content: bytes | str, origin: str, *, go_scalars: bool = False) -> list[Any]:
-    """The non-empty documents, as JSON's types. With `go_scalars`, an unquoted y, n or 1e3 is no text."""
+    """The non-empty documents, as JSON's types. With `go_scalars`, an unquoted y, n or 1e3 is not a string."""
     return [msgspec.json.decode(each.json) for each in read_documents(content, origin, go_scalars=go_scalars)]
 
 
@@ -51,7 +55,7 @@ def read_documents(content: bytes | str, origin: str, *, go_scalars: bool = Fals
             as_json = LineError(failure.lineno, f"it is not valid JSON: {failure.msg}")
         return _read_yaml(content, go_scalars)
     except LineError as as_yaml:
-        # The reader that came further knows better what was meant.
+        # The parser that got further is more likely the one that the file was written for.
         furthest = max(as_yaml, as_json, key=lambda failure: failure.line)
         raise FileError(origin, furthest.line, furthest.problem) from None
 
@@ -65,7 +69,7 @@ def _read_if_json(content: bytes | str) -> list[Document] | None:
 
 
 def _read_yaml(content: bytes | str, go_scalars: bool) -> list[Document]:
-    """From events, since libyaml's own composer overflows the stack on deep nesting."""
+    """Builds documents from parser events, since libyaml's own composer overflows the stack on deep nesting."""
     builder = DocumentBuilder()
     try:
         event: Any
@@ -127,3 +131,51 @@ def _plain(text: str, go_scalars: bool) -> Any:
 
 def _unknown_tag(tag: str, line: int) -> LineError:
     return LineError(line, f"the tag {tag.replace(_TAG, '!!')[:40]} has no meaning in a manifest; remove it")
+
+
+def read_json(text: str) -> list[Document]:
+    """Reads one JSON value, or several in a row as `jq` prints them. Raises JSONDecodeError for other text.
+
+    The `json` module checks the grammar. It gives no line numbers, so the tokens are then read again here.
+    """
+    position = 0
+    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        position = _VALIDATOR.raw_decode(text, position)[1]
+    builder, line = DocumentBuilder(), 1
+    for match in _TOKEN.finditer(text):
+        token = match[0]
+        if token[0] == '"':
+            builder.scalar(_unescaped(token) if "\\" in token else token[1:-1], line)
+        elif token == "\n":
+            line += 1
+        elif token in "{[":
+            builder.start({} if token == "{" else [], line)
+        elif token in "}]":
+            builder.end()
+        else:
+            builder.scalar(_WORDS[token] if token in _WORDS else _number(token, line), line)
+    return builder.documents
+
+
+def storable(number: int | float) -> int | float:
+    """Kubernetes holds a whole number past 64 bits as a float. Raises OverflowError past those, and for NaN."""
+    if not abs(number) < 2**1023:
+        raise OverflowError
+    return number if -(2**63) <= number < 2**63 else float(number)
+
+
+def unstorable(text: str, line: int) -> LineError:
+    shown = text if len(text) < 30 else f"{text[:20]}..."
+    return LineError(line, f"Kubernetes cannot store the number {shown}; quote it")
+
+
+def _number(token: str, line: int) -> int | float:
+    try:
+        return storable(int(token) if token.lstrip("-").isdecimal() else float(token))
+    except (OverflowError, ValueError):
+        raise unstorable(token, line) from None
+
+
+def _unescaped(token: str) -> str:
+    """Half a surrogate pair becomes U+FFFD, as in Kubernetes."""
+    return str(json.loads(token).encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

@@ -1,4 +1,4 @@
-"""Questions for AWS and their answers. `clouds` asks; `sync` answers in the background."""
+"""Queries for AWS and their answers. `clouds` asks; `sync` answers in the background."""
 
 from typing import ClassVar, Generic, TypeVar
 

@@ -1,7 +1,7 @@
 """Errors that a user can act on. Each message is a sentence that names the object and the cause."""
 
 STANDARD_INPUT = "standard input"
-"""In place of a file's name."""
+"""What a message calls the input of `-f -`, in place of a file name."""
 
 
 class ProviderError(Exception):
@@ -29,7 +29,7 @@ class DeadlineError(ProviderError):
 
 
 class NoTemplateError(ProviderError):
-    """The node that a group would produce cannot be told yet."""
+    """The node that a group would produce cannot be predicted yet."""
 
 
 class FileError(InputError):

@@ -37,16 +37,16 @@ class Placement(Struct):
     passed_over: tuple[tuple[str, str], ...] = ()
     """Subnets that were not chosen, each with the reason."""
     free_addresses: int | None = None
-    """In the chosen subnet; None unless the figure is current."""
+    """The free addresses of the chosen subnet, or None unless the figure is current."""
     cannot_launch: bool = False
     failure_domains: tuple[str, ...] = ()
-    """All that the cluster offers to this template."""
+    """Every failure domain of the cluster that this template could use."""
     domain_pattern: str = ".+"
     """What the name of a failure domain of this region looks like."""
     pinned_by: tuple[str, ...] = ()
     """Fields of the machine template that would keep it from following another failure domain."""
     varying_keys: tuple[str, ...] = ()
-    """Labels besides `zone_keys` that tell real Nodes of like groups apart, predicted or not."""
+    """Labels besides `zone_keys` that differ between real Nodes of similar groups, whether predicted or not."""
     zone_pattern: str = ".*"
     """What a zone label in this region looks like."""
 
@@ -61,18 +61,18 @@ class Hardware(Struct):
     network_pods: Sourced[int] | None = None
     """How many pods its network interfaces have addresses for."""
     mixed: bool = False
-    """One of several types, so that no Node speaks for the next."""
+    """The group launches several types, so an existing Node does not predict the next one."""
     spot: bool = False
     spot_price: Sourced[float] | None = None
     on_demand_price: Sourced[float] | None = None
     managed_image: bool = False
     """The cloud configures the kubelet itself, with no bootstrap config."""
     uncatalogued: tuple[Sourced[str], ...] = ()
-    """Names of types that neither the cloud nor its catalogue has told of."""
+    """Names of types that neither the cloud nor its catalogue lists."""
     data_volume: Sourced[int] | None = None
     """The volume that Bottlerocket would keep the kubelet's data on."""
     unknown_disk: str = ""
-    """Why the template's own figure for the disk does not hold."""
+    """Why the disk size in the machine template is not the size that the kubelet will see."""
 
 
 class Launch(Struct):
@@ -85,7 +85,7 @@ class Launch(Struct):
     max_size: Sourced[int] | None = None
     """Bounds of the cloud's own pool."""
     kubelet: "KubeletSettings | None" = None
-    """Those of a managed service that runs the kubelet, and reads no bootstrap config."""
+    """The settings of a managed service that configures the kubelet itself and reads no bootstrap config."""
     has_machines: bool = True
     """Cluster API syncs labels to a Node only from a Machine, which some pools lack."""
 
@@ -127,7 +127,7 @@ class MachineType(Struct, frozen=True):
     devices: dict[str, int] = {}
     """GPUs and the like, by resource name. A share of one device counts as one, as it does on the Node."""
     interfaces: int = 0
-    """On AWS: those of the default network card."""
+    """On AWS, the number of network interfaces of the default network card."""
     addresses_per_interface: int = 0
     efa: bool = False
 
@@ -136,7 +136,7 @@ class MachineType(Struct, frozen=True):
         return {CPU: self.vcpus * 1000, MEMORY: self.memory_mib * MIB, **self.devices}
 
     def completed_by(self, other: "MachineType | None") -> "MachineType":
-        """Takes from `other` only what this one does not say. The clouds' own lists omit some types' devices."""
+        """Fills this type's empty fields from `other`. The clouds' own lists omit some types' devices."""
         if other is None:
             return self
         network = self if self.interfaces else other

@@ -10,18 +10,18 @@ class Place(NamedTuple):
     name: str = ""
     """Without a kind and a name, the group's own object is meant."""
     namespace: str = ""
-    """Where it is not the group's."""
+    """Set only if it differs from the group's namespace."""
 
 
 class Cited(str):
-    """The text that names a value's source, which also knows the Place. Text made from it is plain again."""
+    """A string that names a value's source and also carries its Place. Strings derived from it lose the Place."""
 
     __slots__ = ("place",)
     place: Place
 
 
 def cite(text: str, at: Place | str | None) -> str:
-    """`text`, at a Place or at the place of another source."""
+    """Attaches a Place to `text`: the one given, or that of another source."""
     if (place := place_of(at)) is None:
         return text
     cited = Cited(text)
@@ -38,12 +38,12 @@ def within(place: Place, *keys: str | int) -> Place:
 
 
 def annotation_place(key: str) -> Place:
-    """On the group's own object."""
+    """The Place of an annotation on the group's own object."""
     return Place(f"metadata.annotations[{key}]")
 
 
 def place_of(at: Place | str | None) -> Place | None:
-    """None for a source that is no field of an object, such as a default or a cloud's answer."""
+    """None for a source that is not a field of an object, such as a default or a cloud's answer."""
     if isinstance(at, Cited):
         return at.place
     return at if isinstance(at, Place) else None

@@ -56,11 +56,11 @@ class Supervisor:
         """Starts a thread for `step`. Setting `wake` ends its pause; it is cleared before each round."""
         thread = _Thread(target=lambda: self._run(thread, step, wake), name=name, daemon=True)
         with self._lock:
-            self._threads.add(thread)  # first, so that one that cannot start counts as dead
+            self._threads.add(thread)  # before `start`, so that a thread that fails to start counts as dead
             thread.start()
 
     def problem(self) -> str:
-        """Why only a restart can help; empty if every thread is well."""
+        """Names a dead or stuck thread, which only a restart can fix. Empty if every thread is healthy."""
         with self._lock:
             for thread in self._threads:
                 if not thread.is_alive():

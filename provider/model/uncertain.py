@@ -1,14 +1,14 @@
-"""The values of a predicted node that files cannot tell for sure."""
+"""The values of a predicted node that cannot be worked out for sure from files."""
 
 from typing import NamedTuple
 
 ANY_OTHER = "*"
-"""Among the keys: the real node may also have keys that the prediction lacks."""
+"""In a set of keys, it means that the real node may also have keys that the prediction lacks."""
 
 
 class Uncertain(NamedTuple):
     cause: str
-    """Short, such as `patch gpu`."""
+    """A few words, such as `patch gpu`."""
     labels: frozenset[str]
     taints: frozenset[str]
     resources: frozenset[str]
@@ -18,7 +18,8 @@ class Uncertain(NamedTuple):
         for noun, keys in (("label", self.labels), ("taint", self.taints), ("resource", self.resources)):
             named = sorted(keys - {ANY_OTHER})
             if named:
-                listed.append(f"the {noun}{'s' * (len(named) > 1)} {', '.join(named)}")
+                nouns = f"{noun}s" if len(named) > 1 else noun
+                listed.append(f"the {nouns} {', '.join(named)}")
             if ANY_OTHER in keys:
-                listed.append(f"any {'other ' * bool(named)}{noun}")
+                listed.append(f"any other {noun}" if named else f"any {noun}")
         return "; ".join(listed)

@@ -52,7 +52,7 @@ class Metrics(Collector):
         yield _counter("scale_operations", "Scaling requests", "group operation result", operations.items())
         yield _counter("failed_launches", "Machines whose launch failed", "group code", launches.items())
         cache = self._cache
-        yield _gauge("ready", "1 while the picture of the cluster is current", "", [((), not cache.problem())])
+        yield _gauge("ready", "1 while the server's copy of the objects is current", "", [((), not cache.problem())])
         watches = {(w.kind.name, w.scope): w.age for w in list(cache.watches) if w.listed or w.problem}
         yield _gauge(
             "watch_age_seconds",
@@ -86,7 +86,7 @@ class Metrics(Collector):
         yield _gauge("group_target_size", "Target size", "group", [((g.id,), g.target) for g in groups])
         yield _gauge("group_min_size", "Min as reported", "group", [((g.id,), g.min_size) for g in groups])
         yield _gauge("group_max_size", "Max as reported", "group", [((g.id,), g.max_size) for g in groups])
-        with self._cache.store.lock:  # from the store, so that a group that was left out midway shows too
+        with self._cache.store.lock:  # the Fleet lacks a group that was left out during a removal
             work = find_work(View(self._cache.store), self._cache.settings)
         held = {(g.id,): 0 for g in groups} | {(str(key),): len(each.machine_names) for key, each in work.items()}
         yield _gauge("group_removals", "Removals that are not finished", "group", held.items())

@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 MAX_REQUEST_BYTES = 4 * 2**20
 MAX_CONCURRENT_CALLS = 128
-# Longer than a snapshot lasts, so a replica that the autoscaler comes back to refreshes before it answers.
+# Longer than a published Fleet is used for, so that a replica refreshes when the autoscaler reconnects to it.
 CONNECTION_SECONDS = 120
 _GRACE_SECONDS = 30
 
@@ -86,7 +86,10 @@ class Server:
 
 
 class _GetOptions(grpc.GenericRpcHandler):
-    """Three calls in four are this one. While no group has options, it is answered unread, for an unknown id too."""
+    """A fast path for GetOptions, which makes up three calls in four.
+
+    While no group has options, every request gets the same answer without being read, even one for an unknown id.
+    """
 
     def __init__(self, service: Service, usual: "grpc.RpcMethodHandler[bytes, bytes]", stats: CallStats) -> None:
         def no_options() -> bytes:
@@ -134,7 +137,7 @@ def _status(failure: Exception, call: str) -> tuple[grpc.StatusCode, str]:
 
 
 class _InPlace(ThreadPoolExecutor):
-    """grpcio accepts no other kind of executor."""
+    """Runs work on the calling thread. It is a ThreadPoolExecutor only because grpcio accepts no other class."""
 
     def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         done: Future[T] = Future()

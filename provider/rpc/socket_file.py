@@ -21,7 +21,7 @@ class SocketFile(NamedTuple):
 
     @staticmethod
     def is_meant_by(text: str) -> bool:
-        """Also when it is misspelt, so that `parse` can say how. `unix:8086` is a host and a port."""
+        """Whether the text looks like a socket, even a misspelt one. `unix:8086` is a host and port."""
         return bool(re.match(r"unix(-abstract)?:(?![0-9]+\Z)|/", text))
 
     @classmethod
@@ -39,11 +39,11 @@ class SocketFile(NamedTuple):
         return f"unix://{self.path}"
 
     def unusable(self, flag: str, cause: str = "its folder is not writable") -> ProviderError:
-        return ProviderError(f"cannot listen on {self.target}: {cause}; see to that, or choose another with {flag}")
+        return ProviderError(f"cannot listen on {self.target}: {cause}; fix that, or choose another with {flag}")
 
     @contextmanager
     def binding(self, flag: str) -> Iterator[None]:
-        """Bind inside this, before other threads make files: it changes the process's umask.
+        """Bind inside this, before other threads create files: it changes the process's umask.
 
         gRPC replaces any socket at the path, a live one too, so that is ruled out first. The lock on the folder keeps
         two servers that start together from both finding the path free.

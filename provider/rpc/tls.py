@@ -41,7 +41,7 @@ class Certificates:
         )
 
     def expiries(self) -> dict[str, float]:
-        """Of the certificates in use, in seconds since 1970."""
+        """When each certificate in use expires, in seconds since 1970."""
         self._reload()
         return self._expiries
 
@@ -88,7 +88,7 @@ class Certificates:
             raise InputError(f"{key_path} is not the key of {certificate_path}")
         return {
             "server": leaf.not_valid_after_utc.timestamp(),
-            # During a rotation the bundle also holds the old CA, whose end is no cause for alarm.
+            # During a rotation the bundle also holds the old CA, whose expiry does not matter.
             "client-ca": max(authority.not_valid_after_utc.timestamp() for authority in authorities),
         }
 

@@ -1,15 +1,30 @@
 """Answers AWS queries with boto3, which is imported only once a group needs it and there may be credentials."""
 
+import json
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from provider.model import ec2
+from provider.catalogues.aws import read_instance_type
+from provider.model.ec2 import (
+    InstanceType,
+    OfferingQuery,
+    PriceQuery,
+    RegionQuery,
+    SpotPriceQuery,
+    Subnet,
+    SubnetQuery,
+    TypeQuery,
+    ZonesQuery,
+)
 from provider.model.errors import ProviderError
 from provider.model.supervisor import note_progress
-from provider.sync import aws_calls
+
+Client = Any
+"""A boto3 client. They are generated at run time and have no static type."""
 
 _BATCH_SIZE = 100
 _RETRY_CREDENTIALS_SECONDS = 60
@@ -35,27 +50,125 @@ class NoCredentialsError(CloudError):
         )
 
 
+def instance_types(ec2: Client, queries: Sequence[TypeQuery]) -> list[InstanceType | None]:
+    """Asks with a filter, since one unknown name in InstanceTypes would fail the call for all."""
+    names = [query.instance_type for query in queries]
+    pages = _items(ec2, "describe_instance_types", "InstanceTypes", Filters=_filters({"instance-type": names}))
+    found = {entry["InstanceType"]: entry for entry in pages}
+    return [read_instance_type(found[name]) if name in found else None for name in names]
+
+
+def subnets(ec2: Client, queries: Sequence[SubnetQuery]) -> list[tuple[Subnet, ...]]:
+    """`queries` is either several that each have only an id, or a single one with filters."""
+    ids = [query.id for query in queries if query.id]
+    filters = _filters({"state": ["pending", "available"]} | ({"subnet-id": ids} if ids else {}))
+    filters += [{"Name": each.name, "Values": list(each.values)} for each in queries[0].filters]
+    found = [
+        Subnet(
+            id=entry["SubnetId"],
+            zone=entry["AvailabilityZone"],
+            zone_id=entry.get("AvailabilityZoneId", ""),
+            vpc=entry.get("VpcId", ""),
+            free_addresses=entry["AvailableIpAddressCount"],
+            tags={tag["Key"]: tag["Value"] for tag in entry.get("Tags", ())},
+        )
+        for entry in _items(ec2, "describe_subnets", "Subnets", Filters=filters)
+    ]
+    found.sort(key=lambda subnet: subnet.id)
+    return [tuple(subnet for subnet in found if query.id in ("", subnet.id)) for query in queries]
+
+
+def zones(ec2: Client, queries: Sequence[ZonesQuery]) -> list[dict[str, str]]:
+    listed = ec2.describe_availability_zones()["AvailabilityZones"]
+    return [{zone["ZoneName"]: zone["ZoneId"] for zone in listed}] * len(queries)
+
+
+def offerings(ec2: Client, queries: Sequence[OfferingQuery]) -> list[frozenset[str]]:
+    names = [query.instance_type for query in queries]
+    listed = _items(
+        ec2,
+        "describe_instance_type_offerings",
+        "InstanceTypeOfferings",
+        LocationType="availability-zone",
+        Filters=_filters({"instance-type": names}),
+    )
+    offered = [(entry["InstanceType"], entry["Location"]) for entry in listed]
+    return [frozenset(zone for each, zone in offered if each == name) for name in names]
+
+
+def spot_prices(ec2: Client, queries: Sequence[SpotPriceQuery]) -> list[dict[str, float]]:
+    history = _items(
+        ec2,
+        "describe_spot_price_history",
+        "SpotPriceHistory",
+        InstanceTypes=[queries[0].instance_type],
+        ProductDescriptions=[f"{'Windows' if queries[0].windows else 'Linux/UNIX'}{v}" for v in ("", " (Amazon VPC)")],
+        StartTime=datetime.now(UTC),
+    )
+    oldest_first = sorted(history, key=lambda entry: entry["Timestamp"])
+    prices = {entry["AvailabilityZone"]: float(entry["SpotPrice"]) for entry in oldest_first}
+    return [{zone: price for zone, price in prices.items() if price > 0}]
+
+
+def on_demand_prices(pricing: Client, queries: Sequence[PriceQuery]) -> list[float | None]:
+    (query,) = queries
+    terms = {
+        "regionCode": query.region,
+        "instanceType": query.instance_type,
+        "operatingSystem": "Windows" if query.windows else "Linux",
+        "licenseModel": "No License required",
+        "preInstalledSw": "NA",
+        "capacitystatus": "Used",
+        "marketoption": "OnDemand",
+        "tenancy": "Dedicated" if ".metal" in query.instance_type else "Shared",
+    }
+    filters = [{"Type": "TERM_MATCH", "Field": field, "Value": value} for field, value in terms.items()]
+    prices = [
+        float(amount)
+        for product in _items(pricing, "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters)
+        for term in json.loads(product).get("terms", {}).get("OnDemand", {}).values()
+        for dimension in term["priceDimensions"].values()
+        for amount in dimension["pricePerUnit"].values()
+    ]
+    return [min((price for price in prices if price > 0), default=None)]
+
+
+def pricing_region(region: str) -> str:
+    """The Pricing API has endpoints in only a few regions."""
+    nearest = {"ap": "ap-south-1", "eu": "eu-central-1", "cn": "cn-northwest-1"}
+    return nearest.get(region.partition("-")[0], "us-east-1")
+
+
+def _items(client: Client, call: str, key: str, **arguments: object) -> Iterator[Any]:
+    for page in client.get_paginator(call).paginate(**arguments):
+        yield from page.get(key, ())
+
+
+def _filters(values: dict[str, list[str]]) -> list[dict[str, Any]]:
+    return [{"Name": name, "Values": each} for name, each in values.items()]
+
+
 class Call(NamedTuple):
-    fetch: Callable[[aws_calls.Client, Any], Sequence[object]]
+    fetch: Callable[[Client, Any], Sequence[object]]
     refresh_seconds: float
     batched: bool = True
 
 
 CALLS: dict[type, Call] = {
-    ec2.TypeQuery: Call(aws_calls.instance_types, 24 * _HOUR),
-    ec2.SubnetQuery: Call(aws_calls.subnets, 60),
-    ec2.ZonesQuery: Call(aws_calls.zones, 24 * _HOUR),
-    ec2.OfferingQuery: Call(aws_calls.offerings, _HOUR),
-    ec2.SpotPriceQuery: Call(aws_calls.spot_prices, _HOUR, batched=False),
-    ec2.PriceQuery: Call(aws_calls.on_demand_prices, 12 * _HOUR, batched=False),
+    TypeQuery: Call(instance_types, 24 * _HOUR),
+    SubnetQuery: Call(subnets, 60),
+    ZonesQuery: Call(zones, 24 * _HOUR),
+    OfferingQuery: Call(offerings, _HOUR),
+    SpotPriceQuery: Call(spot_prices, _HOUR, batched=False),
+    PriceQuery: Call(on_demand_prices, 12 * _HOUR, batched=False),
 }
 
 
-def batches(queries: Iterable[ec2.RegionQuery[Any]]) -> Iterator[list[ec2.RegionQuery[Any]]]:
+def batches(queries: Iterable[RegionQuery[Any]]) -> Iterator[list[RegionQuery[Any]]]:
     """Splits queries into those that one call can answer."""
-    alike: dict[object, list[ec2.RegionQuery[Any]]] = {}
+    alike: dict[object, list[RegionQuery[Any]]] = {}
     for query in queries:
-        alone = not CALLS[type(query)].batched or (isinstance(query, ec2.SubnetQuery) and query.filters)
+        alone = not CALLS[type(query)].batched or (isinstance(query, SubnetQuery) and query.filters)
         alike.setdefault(query if alone else (type(query), query.region), []).append(query)
     for same in alike.values():
         yield from (same[start : start + _BATCH_SIZE] for start in range(0, len(same), _BATCH_SIZE))
@@ -76,14 +189,14 @@ class Aws:
         self._lock = threading.Lock()  # a boto3 session is not thread-safe; its clients are
         self._session: Any = None
         self._no_credentials_until = 0.0
-        self._clients: dict[tuple[str, str], aws_calls.Client] = {}
+        self._clients: dict[tuple[str, str], Client] = {}
 
-    def answer(self, batch: Sequence[ec2.RegionQuery[Any]]) -> Sequence[object]:
+    def answer(self, batch: Sequence[RegionQuery[Any]]) -> Sequence[object]:
         """One answer per query. Raises CloudError."""
         first = batch[0]
         try:
-            if isinstance(first, ec2.PriceQuery):
-                client = self.client("pricing", aws_calls.pricing_region(first.region))
+            if isinstance(first, PriceQuery):
+                client = self.client("pricing", pricing_region(first.region))
             else:
                 client = self.client("ec2", first.region)
             return CALLS[type(first)].fetch(client, batch)
@@ -98,10 +211,10 @@ class Aws:
             if isinstance(failure, BotoCoreError):
                 raise CloudError(f"cannot ask AWS in {first.region}: {failure}") from None
             if isinstance(failure, KeyError | TypeError | ValueError):
-                raise CloudError(f"AWS's answer in {first.region} makes no sense: {failure!r}") from None
+                raise CloudError(f"AWS's answer in {first.region} cannot be decoded: {failure!r}") from None
             raise
 
-    def client(self, service: str, region: str) -> aws_calls.Client:
+    def client(self, service: str, region: str) -> Client:
         if self._session is None and not _may_have_credentials():
             raise NoCredentialsError
         import boto3

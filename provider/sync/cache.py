@@ -1,4 +1,4 @@
-"""The loop between the watches and the published Fleet, and the one door to both.
+"""Keeps the Fleet current from the watches, and hands it to the rest of the server.
 
 There are two Fleets. The latest follows the store in the background, and drives watches, look-ups and writes. The
 published one is what the autoscaler reads.
@@ -35,7 +35,7 @@ _DEPARTED_SECONDS = 300.0  # the autoscaler keeps instance ids for two minutes
 
 
 class Publisher:
-    """Changes under the store's lock. Readers take no lock: each field is replaced whole."""
+    """Holds the published Fleet. It changes under the store's lock. Readers need none, as fields are replaced whole."""
 
     def __init__(self, store: Store, builder: FleetBuilder) -> None:
         self.fleet: Fleet | None = None
@@ -53,7 +53,7 @@ class Publisher:
             old, new = self.fleet, self._builder.build()
             self._published_at = now = time.monotonic()
             if old and old is not new:
-                # The Fleet's keys, not its groups': a shown write has already taken a machine out of its group.
+                # The groups' own lists would miss a machine that `show_write` has already taken out of its group.
                 gone = old.node_keys.keys() - new.node_keys.keys()
                 departed = {key: entry for key, entry in self._departed.items() if entry[1] > now}
                 self._departed = departed | {key: (old.node_keys[key], now + _DEPARTED_SECONDS) for key in gone}
@@ -67,7 +67,7 @@ class Publisher:
                 self.fleet = self.fleet.showing_write(group)
 
     def departed_from(self, provider_id: str) -> str | None:
-        """The group of a machine that went a moment ago."""
+        """The id of the group that a machine belonged to, if it was removed in the last few minutes."""
         entry = self._departed.get(provider_key(provider_id))
         return entry[0] if entry and entry[1] > time.monotonic() else None
 
@@ -81,7 +81,7 @@ class FleetCache:
         self.supervisor = Supervisor(stop)
         self.lookups = Lookups(self.store, Aws(), stop, self.supervisor)
         self.listeners: list[Callable[[Fleet | None], None]] = []
-        """Called in the background after each change, with None until the first Fleet is whole."""
+        """Called in the background after each change, with None until the first Fleet is published."""
         self._stop = stop
         self._builder = FleetBuilder(self.store, settings)
         self._publisher = Publisher(self.store, self._builder)
@@ -120,7 +120,7 @@ class FleetCache:
             raise UnavailableError(problem)
 
     def problem(self) -> str:
-        """Why the picture cannot be trusted; empty if it can."""
+        """Why the Fleet may be incomplete or out of date; empty if it is current."""
         starting = "starting: the groups' templates are not listed yet" if self._publisher.fleet is None else ""
         return self._watches.problem() or starting
 
@@ -132,7 +132,7 @@ class FleetCache:
         self._publisher.show_write(group_id)
 
     def group_for_node(self, provider_id: str, name: str) -> NodeGroup | None:
-        """Also for a machine that went a moment ago, which the autoscaler may still ask about."""
+        """Also finds the group of a machine that was just removed, since the autoscaler may still ask about it."""
         fleet = self.current()
         group_id = fleet.group_id_for_node(provider_id, name) or self._publisher.departed_from(provider_id)
         return fleet.groups.get(group_id) if group_id else None
@@ -143,7 +143,7 @@ class FleetCache:
             fleet = self._builder.build()
             kinds, queries = self._builder.wanted()
             pause = self._watches.want(kinds)
-            if self._publisher.fleet is None and self._is_whole(fleet):
+            if self._publisher.fleet is None and self._can_publish(fleet):
                 self._publisher.publish()
                 log.info("ready", groups=len(fleet.groups))
                 for kind in self._watches.unanswered():
@@ -160,8 +160,8 @@ class FleetCache:
         self._stop.wait(_REBUILD_PAUSE_SECONDS)
         return min(pause, max(0.0, fleet.expires - time.time()))
 
-    def _is_whole(self, fleet: Fleet) -> bool:
-        """The core kinds are listed. Providers' kinds and then the cloud each get a moment, but are not needed."""
+    def _can_publish(self, fleet: Fleet) -> bool:
+        """True once the core kinds are listed, and providers' kinds and then the cloud have answered or timed out."""
         if not self._watches.core_is_listed:
             return False
         now = time.monotonic()

@@ -32,12 +32,12 @@ def _log_group(before: NodeGroup | None, group: NodeGroup) -> None:
         log.info("group found", group=group.id, **summary)
     elif changed := {f"previous_{key}": value for key, value in _summary(before).items() if summary[key] != value}:
         log.info("group changed", group=group.id, **summary, **changed)
-    known = Counter(map(_subject, before.findings if before else ()))
-    added = Counter(map(_subject, group.findings)) - known
+    previous = Counter(map(_subject, before.findings if before else ()))
+    added = Counter(map(_subject, group.findings)) - previous
     for finding in group.findings:
         if _subject(finding) in added and not (before and finding in before.findings):
             _log_finding("finding", group.id, finding)
-    for code in {code for code, _, _ in known} - {finding.code for finding in group.findings}:
+    for code in {code for code, _, _ in previous} - {finding.code for finding in group.findings}:
         log.info("finding resolved", group=group.id, code=code)
 
 
@@ -53,7 +53,7 @@ def _summary(group: NodeGroup) -> dict[str, object]:
 
 
 def _subject(finding: Finding) -> tuple[str, str, object]:
-    """Not the message, whose counts and request ids change while the cause does not."""
+    """What identifies a finding. The message is left out, since its counts and request ids change for one cause."""
     return finding.code, finding.severity, finding.place
 
 

@@ -28,7 +28,7 @@ class _Entry:
 
 
 class Lookups:
-    """Each region has a thread for what shapes templates and one for the rest, so prices delay no template."""
+    """Each region has one thread for the queries that templates need and one for the rest, such as slow prices."""
 
     def __init__(self, store: Store, aws: Aws, stop: threading.Event, supervisor: Supervisor | None = None) -> None:
         self._store = store
@@ -70,7 +70,7 @@ class Lookups:
             mine = {query: entry.due for query, entry in self._entries.items() if _lane(query) == lane}
         if (wait := min(mine.values(), default=math.inf) - time.monotonic()) > 0:
             return wait
-        # What is nearly due goes along, so that queries stay in one batch.
+        # Queries that are nearly due are sent too, so that they stay in one batch.
         for batch in batches(query for query, due in mine.items() if due <= time.monotonic() + 1):
             note_progress()
             self._ask(batch)
@@ -94,7 +94,7 @@ class Lookups:
                     self._store.set_fact(query, Fact(answer))
 
     def _failed(self, batch: list[RegionQuery[Any]], failure: CloudError, refresh: float) -> None:
-        """Keeps the last good answer. After one missed refresh it is marked, so that it causes no cap."""
+        """Keeps the last good answer. After one missed refresh it is marked as out of date, and then causes no cap."""
         missing = isinstance(failure, NoCredentialsError)
         topic = "credentials" if missing else (batch[0].region, type(batch[0]))
         now = time.monotonic()

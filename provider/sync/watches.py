@@ -26,7 +26,7 @@ UNNEEDED_SECONDS = 60.0
 
 
 class Watches:
-    """After `start`, only the keeper's thread changes it."""
+    """After `start`, only the `fleet` thread changes it."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Watches:
         self._start(self._core)
 
     def want(self, kinds: set[Kind[Any]]) -> float:
-        """Watches these providers' kinds, and soon no others. Returns the seconds until it should be told again."""
+        """Watches these providers' kinds, and stops unused watches. Returns the seconds until the next call."""
         now = time.monotonic()
         for kind in kinds - self._on_demand.keys():
             self._on_demand[kind] = self._watches_of(kind)
@@ -82,7 +82,7 @@ class Watches:
 
     @property
     def core_is_listed(self) -> bool:
-        """An optional kind need only have answered."""
+        """Whether every core kind has been listed. For an optional kind, an error counts too."""
         problems = [(View(self._store).problem(watch.kind, watch.scope), watch.optional) for watch in self._core]
         return all(problem is not None if optional else problem == "" for problem, optional in problems)
 
@@ -95,7 +95,7 @@ class Watches:
         return [self._watch(kind, namespace) for namespace in self._settings.namespaces]
 
     def _watch(self, kind: Kind[Any], scope: str) -> Watch:
-        """Only the named clusters' objects, of the kinds that Cluster API labels. docs/performance.md has why."""
+        """Selects by cluster name, if the flags name clusters and Cluster API puts that label on the kind."""
         kinds = self._settings.kinds
         label, optional = f"{kinds.group}/cluster-name", kind is kinds.scalables[POOL]
         names = {each.cluster_name for each in self._settings.selectors if scope in (ALL_NAMESPACES, each.namespace)}
@@ -112,7 +112,7 @@ class Watches:
 
 
 def _can_select(label: str, names: set[str]) -> bool:
-    """An empty name stands for every cluster."""
+    """Whether a label selector can express these cluster names. An empty name means every cluster, so it cannot."""
     try:
         for name in names:
             check_label(label, name)
