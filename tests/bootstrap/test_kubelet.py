@@ -5,9 +5,8 @@ import gzip
 
 import pytest
 
-from provider.sandbox import crds
 from provider.sandbox.crds import BOOTSTRAP
-from tests.support.predictions import GIB, MIB, ZONE, aws
+from tests.support.predictions import BUILD, GIB, MIB, ZONE, aws, prediction
 
 FLAGS = {
     "node-labels": "team=ml,empty=",
@@ -24,11 +23,11 @@ CONFIG = "maxPods: 42\nkubeReserved: {cpu: 150m, memory: 1Gi}\nevictionHard: {me
 
 
 @pytest.fixture
-def with_config(predict, build):
+def with_config():
     def create(inner, kind="Kubeadm", machine=None, **group):
         version = "v1beta1" if kind == "RKE2" else "v1beta2"
-        config = build.template(f"{BOOTSTRAP}/{version}", f"{kind}ConfigTemplate", "workers", inner)
-        return predict(aws(build, machine, bootstrap=config, **group))
+        config = BUILD.template(f"{BOOTSTRAP}/{version}", f"{kind}ConfigTemplate", "workers", inner)
+        return prediction(aws(BUILD, machine, bootstrap=config, **group))
 
     return create
 
@@ -128,9 +127,7 @@ def test_a_json_patch_may_append_a_taint(with_config):
     assert with_config(patched(files)).taints == ["a:NoExecute", "b:NoExecute"]
 
 
-def test_a_bootstrap_kind_that_is_not_read_is_said_so(with_config, api):
-    crds.install_kind(api, "MicroK8sConfigTemplate", BOOTSTRAP, "v1beta2")
-
+def test_a_bootstrap_kind_that_is_not_read_is_said_so(with_config):
     assert with_config({}, "MicroK8s").codes == {"bootstrap-not-read"}
 
 

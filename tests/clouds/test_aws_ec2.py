@@ -8,14 +8,14 @@ from provider.sandbox.crds import BOOTSTRAP
 from tests.support.aws import moto_ec2
 from tests.support.builders import Builder, subnet
 from tests.support.commands import run_on
-from tests.support.predictions import ARCH, GIB, MIB, OURS, POD_SUBNET, ZONE, aws
+from tests.support.predictions import ARCH, BUILD, GIB, MIB, OURS, POD_SUBNET, ZONE, aws, prediction
 
 A, B = "us-east-1a", "us-east-1b"
 ZONE_ID = "topology.k8s.aws/zone-id"
 NO_STATUS = {"status": None}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def ec2():
     with moto_ec2() as ec2:
         yield ec2
@@ -45,8 +45,8 @@ def tagged(tier):
         ("inf2.xlarge", 4, 16, "amd64", {"aws.amazon.com/neuron": 1, "aws.amazon.com/neuroncore": 2}),
     ],
 )
-def test_ec2_gives_the_size(predict, build, instance_type, cpus, gib, arch, devices):
-    seen = predict(aws(build, {"instanceType": instance_type}, template=NO_STATUS))
+def test_ec2_gives_the_size(instance_type, cpus, gib, arch, devices):
+    seen = prediction(aws(BUILD, {"instanceType": instance_type}, template=NO_STATUS))
 
     assert (seen.capacity["cpu"], seen.labels[ARCH]) == (cpus * 1000, arch)
     assert seen.group.template.resources["cpu"].start.source.startswith("EC2")
@@ -66,91 +66,91 @@ def test_an_unknown_type_spoils_no_other(predict, build):
     assert "the nearest known name is m" in bad.message("unknown-instance-type")
 
 
-def test_eks_reserves_by_the_interfaces_whatever_max_pods_is(predict, build):
-    seen = predict(aws(build, {"instanceType": "m5.xlarge"}, bootstrap=nodeadm(build, flags=["--max-pods=110"])))
+def test_eks_reserves_by_the_interfaces_whatever_max_pods_is():
+    seen = prediction(aws(BUILD, {"instanceType": "m5.xlarge"}, bootstrap=nodeadm(BUILD, flags=["--max-pods=110"])))
 
     assert (seen.capacity["pods"], seen.withheld("cpu")) == (110, 80)
     assert seen.withheld("memory") == (255 + 11 * 58 + 100) * MIB
 
 
-def test_eks_pods_count_only_the_default_network_card(predict, build):
+def test_eks_pods_count_only_the_default_network_card():
     inner = {"instanceType": "p4d.24xlarge", "networkInterfaceType": "efa"}
-    seen = predict(aws(build, inner, template=NO_STATUS, bootstrap=nodeadm(build)))
+    seen = prediction(aws(BUILD, inner, template=NO_STATUS, bootstrap=nodeadm(BUILD)))
 
     assert (seen.capacity["pods"], seen.withheld("cpu"), seen.capacity["vpc.amazonaws.com/efa"]) == (737, 310, 1)
 
 
 @pytest.mark.parametrize(("use_max_pods", "pods"), [(None, 29), (False, 110)])
-def test_amazon_linux_2_may_keep_the_kubelets_max_pods(predict, build, use_max_pods, pods):
-    config = build.template(f"{BOOTSTRAP}/v1beta2", "EKSConfigTemplate", "workers", {"useMaxPods": use_max_pods})
+def test_amazon_linux_2_may_keep_the_kubelets_max_pods(use_max_pods, pods):
+    config = BUILD.template(f"{BOOTSTRAP}/v1beta2", "EKSConfigTemplate", "workers", {"useMaxPods": use_max_pods})
 
-    assert predict(aws(build, {"instanceType": "m5.large"}, bootstrap=config)).capacity["pods"] == pods
+    assert prediction(aws(BUILD, {"instanceType": "m5.large"}, bootstrap=config)).capacity["pods"] == pods
 
 
-def test_an_unlisted_subnet_id_is_resolved_with_its_zone_id(predict, build, ec2):
+def test_an_unlisted_subnet_id_is_resolved_with_its_zone_id(ec2):
     subnet_id = ec2.subnet(ec2.vpc(), B, "10.0.0.0/24")
-    seen = predict(aws(build, {"subnet": {"id": subnet_id}}, zone=None))
+    seen = prediction(aws(BUILD, {"subnet": {"id": subnet_id}}, zone=None))
 
     zone_id = ec2.client.describe_subnets(SubnetIds=[subnet_id])["Subnets"][0]["AvailabilityZoneId"]
     assert (seen.labels[ZONE], seen.labels[ZONE_ID], seen.codes) == (B, zone_id, set())
 
 
-def test_a_listed_subnet_is_trusted_where_ec2_does_not_return_it(predict, build):
-    seen = predict(aws(build, {"subnet": {"id": f"subnet-{B}"}}, zone=None))
+def test_a_listed_subnet_is_trusted_where_ec2_does_not_return_it():
+    seen = prediction(aws(BUILD, {"subnet": {"id": f"subnet-{B}"}}, zone=None))
 
     assert (seen.labels[ZONE], seen.codes, seen.bounds) == (B, set(), (0, 10))
 
 
-def test_a_subnet_that_nobody_knows_is_a_finding_but_no_cap(predict, build):
-    seen = predict(aws(build, {"subnet": {"id": "subnet-typo"}}))
+def test_a_subnet_that_nobody_knows_is_a_finding_but_no_cap():
+    seen = prediction(aws(BUILD, {"subnet": {"id": "subnet-typo"}}))
 
     assert (seen.codes, seen.bounds) == ({"subnet-not-found"}, (0, 10))
 
 
 @pytest.mark.parametrize(("domain", "zone", "codes"), [(None, None, {"no-single-zone"}), (B, B, set())])
-def test_filters_that_span_zones_need_a_failure_domain(predict, build, ec2, domain, zone, codes):
+def test_filters_that_span_zones_need_a_failure_domain(ec2, domain, zone, codes):
     vpc, tier = ec2.vpc(), secrets.token_hex(4)
     ec2.subnet(vpc, A, "10.0.0.0/24", {"tier": tier})
     ec2.subnet(vpc, B, "10.0.1.0/24", {"tier": tier})
-    seen = predict(aws(build, tagged(tier), zone=domain))
+    seen = prediction(aws(BUILD, tagged(tier), zone=domain))
 
     assert (seen.labels.get(ZONE), seen.codes) == (zone, codes)
     assert seen.group.state.blueprint.launch.placement.failure_domains == (A, B)
 
 
-def test_filters_skip_pod_subnets_and_prefer_the_clusters_vpc(predict, build, ec2):
+def test_filters_skip_pod_subnets_and_prefer_the_clusters_vpc(ec2):
     vpc, tier = ec2.vpc(), secrets.token_hex(4)
     ec2.subnet(ec2.vpc(), A, "10.0.0.0/24", {"tier": tier})
     ec2.subnet(vpc, A, "10.0.0.0/24", {"tier": tier} | POD_SUBNET)
     ec2.subnet(vpc, B, "10.0.1.0/24", {"tier": tier})
-    cluster = build.aws_cluster(spec={"network": {"vpc": {"id": vpc}}})
+    cluster = BUILD.aws_cluster(spec={"network": {"vpc": {"id": vpc}}})
 
-    assert predict(aws(build, tagged(tier), cluster=cluster, zone=None)).labels[ZONE] == B
+    assert prediction(aws(BUILD, tagged(tier), cluster=cluster, zone=None)).labels[ZONE] == B
 
 
 @pytest.mark.parametrize(("per_node", "replicas", "cap"), [(None, 0, 11), (None, 4, 11), ("3", 1, 3), ("20", 2, 2)])
-def test_max_is_lowered_to_what_the_subnet_has_addresses_for(predict, build, ec2, per_node, replicas, cap):
+def test_max_is_lowered_to_what_the_subnet_has_addresses_for(ec2, per_node, replicas, cap):
     small = subnet(A, id=ec2.subnet(ec2.vpc(), A, "10.0.0.0/28"))  # 11 free
     annotations = {OURS + "addresses-per-node": per_node}
-    seen = predict(aws(build, subnets=[small], max_size=50, replicas=replicas, annotations=annotations))
+    seen = prediction(aws(BUILD, subnets=[small], max_size=50, replicas=replicas, annotations=annotations))
 
     assert seen.bounds == (0, cap)
     assert "11 free addresses" in seen.message("subnet-too-small")
 
 
-def test_pending_machines_of_another_group_count_against_the_subnet(predict, build, ec2):
+def test_pending_machines_of_another_group_count_against_the_subnet(ec2):
     small = subnet(A, id=ec2.subnet(ec2.vpc(), A, "10.0.0.0/28"))
-    other = build.machine_deployment(
-        "other", replicas=8, infrastructure=build.aws_machine_template(), bootstrap=build.kubeadm_config_template()
+    other = BUILD.machine_deployment(
+        "other", replicas=8, infrastructure=BUILD.aws_machine_template(), bootstrap=BUILD.kubeadm_config_template()
     )
 
-    assert predict(aws(build, subnets=[small]), other).bounds == (0, 3)
+    assert prediction(aws(BUILD, subnets=[small]), other).bounds == (0, 3)
 
 
-def test_on_eks_a_finding_says_what_the_vpc_cni_takes(predict, build, ec2):
+def test_on_eks_a_finding_says_what_the_vpc_cni_takes(ec2):
     subnets = [subnet(A, id=ec2.subnet(ec2.vpc(), A, "10.0.0.0/24"))]
-    cluster = build.aws_managed_control_plane(spec={"network": {"subnets": subnets}})
-    seen = predict(aws(build, {"instanceType": "m5.xlarge"}, cluster=cluster))
+    cluster = BUILD.aws_managed_control_plane(spec={"network": {"subnets": subnets}})
+    seen = prediction(aws(BUILD, {"instanceType": "m5.xlarge"}, cluster=cluster))
 
     message = seen.message("vpc-cni-addresses")
     assert all(part in message for part in ("about 30 ", "60 when full", "251 free", "8 more nodes", "4 full"))
@@ -158,9 +158,9 @@ def test_on_eks_a_finding_says_what_the_vpc_cni_takes(predict, build, ec2):
 
 
 @pytest.mark.parametrize(("identity", "cap"), [(None, 1), ("AWSClusterRoleIdentity", 10)])
-def test_a_zone_that_does_not_offer_the_type_is_capped_unless_the_account_may_differ(predict, build, identity, cap):
-    cluster = build.aws_cluster(spec={"identityRef": {"kind": identity}, "network": {"subnets": []}})
-    seen = predict(aws(build, cluster=cluster, zone="us-east-1e", replicas=1))
+def test_a_zone_that_does_not_offer_the_type_is_capped_unless_the_account_may_differ(identity, cap):
+    cluster = BUILD.aws_cluster(spec={"identityRef": {"kind": identity}, "network": {"subnets": []}})
+    seen = prediction(aws(BUILD, cluster=cluster, zone="us-east-1e", replicas=1))
 
     assert seen.bounds == (0, cap)
     assert ("type-not-offered" in seen.codes, ZONE_ID in seen.labels) == (identity is None,) * 2

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.builders import subnet
-from tests.support.predictions import OLD_ZONE, POD_SUBNET, REGION, ZONE, aws
+from tests.support.predictions import BUILD, OLD_ZONE, POD_SUBNET, REGION, ZONE, aws, prediction
 
 A, B, C = "us-east-1a", "us-east-1b", "us-east-1c"
 EBS = "topology.ebs.csi.aws.com/zone"
@@ -42,8 +42,8 @@ LOCAL = subnet(EDGE, zoneType="local-zone")
         ),
     ],
 )
-def test_the_zone_is_where_capa_launches(predict, build, domain, inner, subnets, zone, chosen):
-    seen = predict(aws(build, inner, subnets=subnets, zone=domain))
+def test_the_zone_is_where_capa_launches(domain, inner, subnets, zone, chosen):
+    seen = prediction(aws(BUILD, inner, subnets=subnets, zone=domain))
 
     assert [seen.labels[key] for key in (ZONE, OLD_ZONE, EBS)] == [zone] * 3
     placement = seen.group.state.blueprint.launch.placement
@@ -67,51 +67,51 @@ def test_the_zone_is_where_capa_launches(predict, build, domain, inner, subnets,
         ("eu-west-1a", {}, [subnet(A)], "invalid-zone", None),
     ],
 )
-def test_a_group_that_cannot_launch_is_capped_at_its_size(predict, build, domain, inner, subnets, code, zone):
-    seen = predict(aws(build, inner, subnets=subnets, zone=domain, replicas=2))
+def test_a_group_that_cannot_launch_is_capped_at_its_size(domain, inner, subnets, code, zone):
+    seen = prediction(aws(BUILD, inner, subnets=subnets, zone=domain, replicas=2))
 
     assert seen.codes == {code, "max-capped"}
     assert seen.labels.get(ZONE) == seen.labels.get(EBS) == zone
     assert seen.bounds == (0, 2)
 
 
-def test_a_cap_never_goes_below_min(predict, build):
-    assert predict(aws(build, zone="1", min_size=3, replicas=1)).bounds == (3, 3)
+def test_a_cap_never_goes_below_min():
+    assert prediction(aws(BUILD, zone="1", min_size=3, replicas=1)).bounds == (3, 3)
 
 
 @pytest.mark.parametrize(
     "inner",
     [{}, {"subnet": {"id": "subnet-unlisted"}}, {"subnet": {"filters": [{"name": "tag:tier", "values": ["nodes"]}]}}],
 )
-def test_a_zone_that_only_the_cloud_knows_stays_out(predict, build, inner):
-    seen = predict(aws(build, inner, subnets=[], zone=None))
+def test_a_zone_that_only_the_cloud_knows_stays_out(inner):
+    seen = prediction(aws(BUILD, inner, subnets=[], zone=None))
 
     assert not [key for key in seen.labels if "zone" in key]
     assert (seen.codes, seen.bounds) == ({"zone-not-known-yet"}, (0, 10))
 
 
-def test_on_eks_the_network_is_the_control_planes(predict, build):
+def test_on_eks_the_network_is_the_control_planes():
     spec = {"region": "eu-west-1", "network": {"subnets": [subnet("eu-west-1b")]}}
-    seen = predict(aws(build, cluster=build.aws_managed_control_plane(spec=spec), zone=None))
+    seen = prediction(aws(BUILD, cluster=BUILD.aws_managed_control_plane(spec=spec), zone=None))
 
     assert (seen.labels[REGION], seen.labels[ZONE]) == ("eu-west-1", "eu-west-1b")
 
 
-def test_without_the_cluster_object_the_region_stays_out(predict, build):
-    seen = predict(each for each in aws(build) if each["kind"] != "AWSCluster")
+def test_without_the_cluster_object_the_region_stays_out():
+    seen = prediction(each for each in aws(BUILD) if each["kind"] != "AWSCluster")
 
     assert (seen.labels[ZONE], REGION in seen.labels, seen.codes) == (A, False, {"missing-cluster"})
 
 
-def test_a_failure_domain_on_the_machine_template_is_not_the_zone(predict, build):
-    seen = predict(aws(build, {"failureDomain": C}, zone=None))
+def test_a_failure_domain_on_the_machine_template_is_not_the_zone():
+    seen = prediction(aws(BUILD, {"failureDomain": C}, zone=None))
 
     assert (seen.labels[ZONE], seen.codes) == (A, {"misplaced-failure-domain"})
 
 
 @pytest.mark.parametrize(("inner", "labelled"), [({"spotMarketOptions": {}}, True), ({"marketType": "Spot"}, False)])
-def test_only_spot_options_give_the_interruptible_label(predict, build, inner, labelled):
-    seen = predict(aws(build, inner))
+def test_only_spot_options_give_the_interruptible_label(inner, labelled):
+    seen = prediction(aws(BUILD, inner))
 
     assert ("cluster.x-k8s.io/interruptible" in seen.labels) == labelled
     assert seen.group.state.blueprint.launch.hardware.spot

@@ -1,51 +1,58 @@
 """The template and bounds of MachinePools."""
 
 import time
+from functools import partial
 
 import pytest
 
-from provider.sandbox import crds
 from provider.sandbox.crds import BOOTSTRAP, INFRASTRUCTURE
 from tests.support.aws import moto_ec2
 from tests.support.builders import manifest, merged, node
-from tests.support.predictions import ARCH, GIB, MIB, OS, OURS, POD_SUBNET, REGION, SIZED, TYPE, ZONE
+from tests.support.predictions import ARCH, GIB, MIB, OS, OURS, POD_SUBNET, REGION, SIZED, TYPE, ZONE, MemoryWorld
 
 A, B = "us-east-1a", "us-east-1b"
 AZURE_KINDS = ("AzureMachinePool", "AzureManagedMachinePool")
 GROUP = {"minSize": 0, "maxSize": 10, "awsLaunchTemplate": {"instanceType": "m5.xlarge"}}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def ec2():
     with moto_ec2() as ec2:
         yield ec2
 
 
 @pytest.fixture(scope="module")
-def module_environment(planes, ec2):
-    for kind in AZURE_KINDS:
-        crds.install_kind(planes("v1beta2").api, kind)
+def module_environment(ec2):
     return ec2.environment
 
 
-@pytest.fixture
-def pool(predict, build):
-    def create(kind, spec, *, config=None, domains=None, ids=None, zone=None, **group):
-        version = "v1beta1" if kind in AZURE_KINDS else "v1beta2"
-        infrastructure = manifest(f"{INFRASTRUCTURE}/{version}", kind, "workers", build.namespace, {"spec": spec})
-        objects = [build.cluster(), build.aws_cluster(), infrastructure]
-        if config:
-            objects.append(
-                manifest(f"{BOOTSTRAP}/v1beta2", "KubeadmConfig", "workers", build.namespace, {"spec": config})
-            )
-        made = build.scalable(
-            "MachinePool", "workers", zone=zone, infrastructure=infrastructure, bootstrap=objects[-1], **group
-        )
-        bootstrap = {} if config else {"bootstrap": {"configRef": None, "dataSecretName": ""}}
-        changes = {"failureDomains": domains, "providerIDList": ids, "template": {"spec": bootstrap}}
-        return predict(objects, merged(made, {"spec": changes}), kind="MachinePool")
+def create_pool(predict, build, kind, spec, *, config=None, domains=None, ids=None, zone=None, **group):
+    version = "v1beta1" if kind in AZURE_KINDS else "v1beta2"
+    infrastructure = manifest(f"{INFRASTRUCTURE}/{version}", kind, "workers", build.namespace, {"spec": spec})
+    objects = [build.cluster(), build.aws_cluster(), infrastructure]
+    if config:
+        objects.append(manifest(f"{BOOTSTRAP}/v1beta2", "KubeadmConfig", "workers", build.namespace, {"spec": config}))
+    made = build.scalable(
+        "MachinePool", "workers", zone=zone, infrastructure=infrastructure, bootstrap=objects[-1], **group
+    )
+    bootstrap = {} if config else {"bootstrap": {"configRef": None, "dataSecretName": ""}}
+    changes = {"failureDomains": domains, "providerIDList": ids, "template": {"spec": bootstrap}}
+    return predict(objects, merged(made, {"spec": changes}), kind="MachinePool")
 
-    return create
+
+@pytest.fixture
+def memory():
+    return MemoryWorld()
+
+
+@pytest.fixture
+def pool(memory):
+    return partial(create_pool, memory.predict, memory.build)
+
+
+@pytest.fixture
+def served_pool(predict, build):
+    return partial(create_pool, predict, build)
 
 
 @pytest.mark.parametrize(
@@ -101,8 +108,8 @@ def test_max_never_passes_the_pools_own(pool):
     ).bounds == (2, 2)
 
 
-def test_a_rotated_join_token_is_no_new_revision(pool, predict, world):
-    pool("AWSMachinePool", GROUP, config={"files": []}, ids=["aws:///a/i-1"], replicas=1)
+def test_a_rotated_join_token_is_no_new_revision(served_pool, predict, world):
+    served_pool("AWSMachinePool", GROUP, config={"files": []}, ids=["aws:///a/i-1"], replicas=1)
     world.create(node("member", "aws:///a/i-1", labels={"daemon": "yes"}))
     time.sleep(1)  # Kubernetes' timestamps are whole seconds
     token = {"spec": {"joinConfiguration": {"discovery": {"bootstrapToken": {"token": "new"}}}}}
@@ -121,8 +128,8 @@ def test_a_pools_bootstrap_config_is_not_a_template(pool):
     assert seen.labels["team"] == "ml"
 
 
-def test_mixed_instances_promise_only_the_smallest_and_no_type(pool, world):
-    world.create(node("member", "aws:///a/i-1", labels={TYPE: "c5.2xlarge"}))
+def test_mixed_instances_promise_only_the_smallest_and_no_type(pool, memory):
+    memory.create(node("member", "aws:///a/i-1", labels={TYPE: "c5.2xlarge"}))
     overrides = [{"instanceType": "c5.2xlarge"}, {"instanceType": "r5.xlarge"}]
     seen = pool("AWSMachinePool", GROUP | {"mixedInstancesPolicy": {"overrides": overrides}}, ids=["aws:///a/i-1"])
 
@@ -164,10 +171,10 @@ def test_an_azure_scale_set(pool, domains, zone):
     assert (seen.labels.get(ZONE), seen.labels[REGION], seen.labels[OS]) == (zone, "eastus", "windows")
 
 
-def test_the_only_node_of_a_pool_that_spans_zones_teaches_no_zone(pool, world, module_server):
+def test_the_only_node_of_a_pool_that_spans_zones_teaches_no_zone(served_pool, world, module_server):
     member = node("member", f"aws:///{A}/i-1", labels={ZONE: A, "daemon": "yes"})
     world.create(member)
-    seen = pool("AWSMachinePool", GROUP, ids=[f"aws:///{A}/i-1"], replicas=1)
+    seen = served_pool("AWSMachinePool", GROUP, ids=[f"aws:///{A}/i-1"], replicas=1)
 
     assert (seen.labels["daemon"], ZONE in seen.labels) == ("yes", False)
     assert module_server.client.node_group_for_node(member).id == seen.group.id

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from provider.sandbox.crds import GROUP
-from tests.support.predictions import ARCH, OLD_ZONE, TYPE, ZONE, aws
+from tests.support.predictions import ARCH, BUILD, OLD_ZONE, TYPE, ZONE, MemoryWorld, aws
 from tests.support.taught_group import OBSERVED, REAL_KIB, A, B, Group
 from tests.support.waiting import eventually
 
@@ -194,37 +194,42 @@ def test_a_group_that_moves_keeps_the_size_but_not_the_old_zone(group, predict, 
         {"labels": {"cluster-api/accelerator": "t4"}},
     ],
 )
-def test_a_node_that_is_still_starting_teaches_nothing(group, predict, unfit):
+def test_a_node_that_is_still_starting_teaches_nothing(unfit):
+    world = MemoryWorld()
+    group = Group(world, aws(BUILD))
     group.join("one", **unfit)
 
-    seen = predict()
+    seen = world.predict()
     assert (learned(seen), seen.group.state.observed_nodes.to_save) == (False, None)
 
 
-def test_a_gpu_node_teaches_only_once_its_device_plugin_runs(world, build, predict):
-    group = Group(world, aws(build, {"instanceType": "g5.xlarge"}))
+def test_a_gpu_node_teaches_only_once_its_device_plugin_runs():
+    world = MemoryWorld()
+    group = Group(world, aws(BUILD, {"instanceType": "g5.xlarge"}))
     group.join("starting", {TYPE: "g5.xlarge"})
-    assert not learned(predict())
+    assert not learned(world.predict())
 
     group.join("ready", {TYPE: "g5.xlarge"}, extra={"nvidia.com/gpu": "1"})
-    assert predict().allocatable["nvidia.com/gpu"] == 1
+    assert world.predict().allocatable["nvidia.com/gpu"] == 1
 
 
-def test_own_nodes_win_over_the_manifests_on_the_main_labels_only(world, build, predict):
-    group = Group(world, aws(build, bootstrap=build.kubeadm_config_template(kubelet={"node-labels": "team=ml"})))
+def test_own_nodes_win_over_the_manifests_on_the_main_labels_only():
+    world = MemoryWorld()
+    group = Group(world, aws(BUILD, bootstrap=BUILD.kubeadm_config_template(kubelet={"node-labels": "team=ml"})))
     group.join("one", {ZONE: B, ARCH: "arm64", "team": "other"})
 
-    seen = predict()
+    seen = world.predict()
     assert [seen.labels[key] for key in (ZONE, OLD_ZONE, "topology.ebs.csi.aws.com/zone")] == [B] * 3
     assert (seen.labels["beta.kubernetes.io/arch"], seen.labels["team"]) == ("arm64", "ml")
     assert seen.codes == {"node-contradicts"}
 
 
 @pytest.mark.parametrize(("tag", "zone"), [("tag:Name", A), ("tag:tier", None)])
-def test_without_ec2_a_node_names_the_zone_only_of_a_filter_for_one_subnet(world, build, predict, tag, zone):
-    Group(world, aws(build, {"subnet": {"filters": [{"name": tag, "values": ["x"]}]}}, zone=None)).join("one")
+def test_without_ec2_a_node_names_the_zone_only_of_a_filter_for_one_subnet(tag, zone):
+    world = MemoryWorld()
+    Group(world, aws(BUILD, {"subnet": {"filters": [{"name": tag, "values": ["x"]}]}}, zone=None)).join("one")
 
-    seen = predict()
+    seen = world.predict()
     assert (learned(seen), seen.labels.get(ZONE)) == (True, zone)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.predictions import ARCH, CAPACITY, GIB, OLD_ZONE, SIZED, ZONE, aws
+from tests.support.predictions import ARCH, BUILD, CAPACITY, GIB, OLD_ZONE, SIZED, ZONE, aws, prediction
 
 
 def capacity(**values):
@@ -44,9 +44,9 @@ def test_an_annotated_resource_is_both_capacity_and_allocatable(predict, build):
     assert seen.capacity == seen.allocatable == wanted
 
 
-def test_empty_and_zero_annotations_are_unset(predict, build):
-    seen = predict(
-        aws(build, annotations=capacity(cpu="0", memory="", maxPods="0", gpu_count="0", gpu_type="x.io/gpu"))
+def test_empty_and_zero_annotations_are_unset():
+    seen = prediction(
+        aws(BUILD, annotations=capacity(cpu="0", memory="", maxPods="0", gpu_count="0", gpu_type="x.io/gpu"))
     )
 
     assert (seen.capacity["cpu"], seen.capacity["pods"], "x.io/gpu" in seen.capacity) == (4000, 110, False)
@@ -54,25 +54,25 @@ def test_empty_and_zero_annotations_are_unset(predict, build):
 
 
 @pytest.mark.parametrize("key", [ZONE, OLD_ZONE])
-def test_a_label_in_one_spelling_sets_its_twin_and_the_csi_key(predict, build, key):
-    seen = predict(aws(build, annotations=capacity(labels=f"{key}=us-east-1f,{ARCH}=arm64,a=b")))
+def test_a_label_in_one_spelling_sets_its_twin_and_the_csi_key(key):
+    seen = prediction(aws(BUILD, annotations=capacity(labels=f"{key}=us-east-1f,{ARCH}=arm64,a=b")))
 
     assert [seen.labels[each] for each in (ZONE, OLD_ZONE, "topology.ebs.csi.aws.com/zone")] == ["us-east-1f"] * 3
     assert (seen.labels["beta.kubernetes.io/arch"], seen.labels["a"]) == ("arm64", "b")
 
 
-def test_an_annotated_taint_replaces_one_of_equal_key_and_effect(predict, build):
-    bootstrap = build.kubeadm_config_template(kubelet={"register-with-taints": "a=old:NoSchedule,a=old:NoExecute"})
-    seen = predict(aws(build, bootstrap=bootstrap, annotations=capacity(taints="a=new:NoSchedule,b:NoExecute")))
+def test_an_annotated_taint_replaces_one_of_equal_key_and_effect():
+    bootstrap = BUILD.kubeadm_config_template(kubelet={"register-with-taints": "a=old:NoSchedule,a=old:NoExecute"})
+    seen = prediction(aws(BUILD, bootstrap=bootstrap, annotations=capacity(taints="a=new:NoSchedule,b:NoExecute")))
 
     assert seen.taints == ["a=new:NoSchedule", "a=old:NoExecute", "b:NoExecute"]
 
 
-def test_bad_annotations_are_ignored_one_by_one(predict, build):
+def test_bad_annotations_are_ignored_one_by_one():
     bad = capacity(
         cpu="four", memory="1K", maxPods="1.5", gpu_count="1", labels="ok=1,bare,k=a b", taints="t=v,ok:NoExecute"
     )
-    seen = predict(aws(build, annotations=bad))
+    seen = prediction(aws(BUILD, annotations=bad))
 
     assert (seen.capacity["cpu"], seen.capacity["pods"], seen.labels["ok"], seen.taints) == (
         4000,
@@ -83,15 +83,17 @@ def test_bad_annotations_are_ignored_one_by_one(predict, build):
     assert all(f"annotation {key}:" in seen.message("bad-annotation") for key in bad)
 
 
-def test_annotations_alone_serve_where_the_template_is_missing(predict, build):
-    seen = predict(each for each in aws(build, annotations=SIZED) if each["kind"] != "AWSMachineTemplate")
+def test_annotations_alone_serve_where_the_template_is_missing():
+    seen = prediction(each for each in aws(BUILD, annotations=SIZED) if each["kind"] != "AWSMachineTemplate")
 
     assert (seen.capacity["cpu"], seen.codes, seen.bounds) == (4000, {"missing-template"}, (0, 10))
     assert ZONE not in seen.labels
 
 
-def test_what_externalgrpc_cannot_carry_is_named(predict, build):
-    seen = predict(aws(build, annotations=capacity(dra_driver="gpu.example.com", gpu_count="1", csi_driver="ebs=25")))
+def test_what_externalgrpc_cannot_carry_is_named():
+    seen = prediction(
+        aws(BUILD, annotations=capacity(dra_driver="gpu.example.com", gpu_count="1", csi_driver="ebs=25"))
+    )
 
     assert seen.codes == {"annotation-not-carried"}
     assert len(seen.group.findings) == 2

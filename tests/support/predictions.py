@@ -1,4 +1,4 @@
-"""From manifests to the template on the wire, through one server that a whole test module shares."""
+"""From manifests to the template on the wire: in this process, or through a server that a test module shares."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,15 @@ from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Selector, Settings
 from provider.kube.api import Api
 from provider.kube.client import Client
+from provider.kube.manifests import read_record
+from provider.kube.objects import without_nulls
 from provider.model.machine import plain
 from provider.model.quantity import format_amounts, parse_amounts
+from provider.rpc import wire
 from provider.sandbox.crds import INFRASTRUCTURE
 from provider.sandbox.server import Server
 from provider.sources.snapshot import LiveSource, take_snapshot
-from tests.support.builders import manifest
+from tests.support.builders import Builder, manifest, merged
 from tests.support.waiting import eventually
 from tests.support.world import World
 
@@ -26,6 +29,7 @@ ARCH, OS = "kubernetes.io/arch", "kubernetes.io/os"
 POD_SUBNET = {"sigs.k8s.io/cluster-api-provider-aws/association": "secondary"}
 SIZED = {CAPACITY + "cpu": "4", CAPACITY + "memory": "16Gi"}
 MIB, GIB = 2**20, 2**30
+BUILD = Builder()
 
 
 @dataclass
@@ -77,16 +81,61 @@ class Predictor:
             if template.has_size or failure.code() != grpc.StatusCode.UNIMPLEMENTED:
                 raise
             return Prediction(group, bounds)
-        capacity, allocatable = (
-            {name: quantity.string for name, quantity in amounts.items()}
-            for amounts in (node.status.capacity, node.status.allocatable)
-        )
-        taints = [f"{t.key}={t.value}:{t.effect}".replace("=:", ":") for t in node.spec.taints]
-        assert dict(node.metadata.labels) == plain(template.labels)
-        assert (capacity, allocatable) == (format_amounts(template.capacity), format_amounts(template.allocatable))
-        assert taints == [str(taint) for taint, _ in template.taints]
-        labels = dict(node.metadata.labels)
-        return Prediction(group, bounds, labels, taints, parse_amounts(capacity), parse_amounts(allocatable))
+        return _checked(group, node)
+
+
+class MemoryWorld:
+    """Holds objects as `World` does, for tests in which no server has to watch or write."""
+
+    def __init__(self) -> None:
+        self.build = Builder()
+        self._objects = {}
+
+    def create(self, *manifests):
+        flat = [each for item in manifests for each in ([item] if isinstance(item, dict) else item)]
+        for each in flat:
+            kind, name = each["kind"], each["metadata"]["name"]
+            self._objects[kind, name] = without_nulls(merged(each, {"metadata": {"uid": f"{kind}-{name}"}}))
+        return [self.get(each["kind"], each["metadata"]["name"]) for each in flat]
+
+    def get(self, kind, name):
+        return self._objects[kind, name]
+
+    def patch(self, kind, name, changes):
+        self.create(merged(self.get(kind, name), changes))
+
+    def delete(self, kind, name):
+        del self._objects[kind, name]
+
+    def records(self, kind, namespace):
+        own = self.build.namespace if kind.namespaced else ""
+        return [read_record(kind, own, each) for each in self._objects.values() if each["kind"] == kind.name]
+
+    def predict(self, *manifests, name: str = "workers", kind: str = "MachineDeployment") -> Prediction:
+        self.create(*manifests)
+        group = take_snapshot(self, Settings()).fleet.groups[self.build.id(name, kind)]
+        if not group.template.has_size:
+            return Prediction(group, (group.min_size, group.max_size))
+        return _checked(group, wire.template_node(group.template))
+
+
+def prediction(*manifests, name: str = "workers", kind: str = "MachineDeployment") -> Prediction:
+    """What the server would make of these objects, worked out in this process."""
+    return MemoryWorld().predict(*manifests, name=name, kind=kind)
+
+
+def _checked(group: NodeGroup, node) -> Prediction:
+    template, bounds = group.template, (group.min_size, group.max_size)
+    capacity, allocatable = (
+        {name: quantity.string for name, quantity in amounts.items()}
+        for amounts in (node.status.capacity, node.status.allocatable)
+    )
+    taints = [f"{t.key}={t.value}:{t.effect}".replace("=:", ":") for t in node.spec.taints]
+    assert dict(node.metadata.labels) == plain(template.labels)
+    assert (capacity, allocatable) == (format_amounts(template.capacity), format_amounts(template.allocatable))
+    assert taints == [str(taint) for taint, _ in template.taints]
+    labels = dict(node.metadata.labels)
+    return Prediction(group, bounds, labels, taints, parse_amounts(capacity), parse_amounts(allocatable))
 
 
 def aws(build, inner=None, *, subnets=None, cluster=None, template=None, bootstrap=None, **group):
