@@ -11,7 +11,7 @@ from provider.model.places import cite
 from provider.model.quantity import CPU, DISK, GIB, MEMORY
 
 FLAGS = ("node-labels",)
-"""Of kubeletExtraArgs, all that reaches the kubelet and shapes the Node."""
+"""The only kubeletExtraArgs that reach the kubelet on Bottlerocket and affect the Node."""
 _DEFAULT = "Bottlerocket's default"
 
 
@@ -37,7 +37,7 @@ def configured_kubelet(config: Resource, hardware: Hardware) -> Kubelet:
     kubelet = Kubelet(settings)
     written = config.spec(_Spec, host_variables=True).join_configuration.bottlerocket.kubernetes
     kubelet.apply_config(without_nulls(written), config.source("joinConfiguration.bottlerocket.kubernetes"))
-    if pods := settings.max_pods:  # without it, no memory is reserved
+    if pods := settings.max_pods:  # Bottlerocket reserves memory only if maxPods is set
         reserved = Sourced(reserved_memory(pods.value), f"{_DEFAULT}, for {pods.value} pods")
         settings.kube_reserved.setdefault(MEMORY, reserved)
     return kubelet

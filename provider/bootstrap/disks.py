@@ -1,4 +1,4 @@
-"""Whether the kubelet's folder, whose disk is the node's ephemeral storage, lies off the root volume."""
+"""Finds out whether the kubelet's folder, which is the node's ephemeral storage, has a disk of its own."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from provider.bootstrap.kubelet import Kubelet, last_flag, within
 from provider.model.places import cite
 
 Mounts = tuple[tuple[Any, ...], ...]
-"""cloud-init's, each with the fields of a line of fstab."""
+"""cloud-init's mounts. Each has the fields of a line of fstab."""
 _MOUNTS_A_DISK = re.compile(r"\bmount\s+(?!--make-)|/etc/fstab|\bln\s+-\w*s|\bWhere=")
 
 
@@ -22,7 +22,7 @@ def note_own_disk(kubelet: Kubelet, flags: Iterable[tuple[str, str]], mounts: Mo
 
 
 def note_scripted_disk(kubelet: Kubelet, flags: Iterable[tuple[str, str]], scripts: Iterable[str], source: str) -> None:
-    """The same for a command or a systemd unit that mounts one, or links the folder to one."""
+    """Notes a command or a systemd unit that mounts a disk on the folder, or links the folder to a disk."""
     folders = _folders(flags)
     for statement in re.split(r"\n|;|&&", "\n".join(scripts)):
         if _MOUNTS_A_DISK.search(statement):
@@ -31,6 +31,6 @@ def note_scripted_disk(kubelet: Kubelet, flags: Iterable[tuple[str, str]], scrip
 
 
 def _folders(flags: Iterable[tuple[str, str]]) -> set[str]:
-    """The kubelet's, and those above it."""
+    """The kubelet's folder and its parents."""
     folder = PurePosixPath(last_flag(flags, "root-dir") or "/var/lib/kubelet")
     return {str(each) for each in (folder, *folder.parents) if each.name}

@@ -15,7 +15,7 @@ _IMAGE = "the EKS image's default"
 _AS_ON_LINUX = "assumed to be as on EKS's Linux images"
 # The first core, the second, the next two and the rest; shares in hundredths of a percent.
 _CPU_BANDS = ((0, 1000, 600), (1000, 2000, 100), (2000, 4000, 50), (4000, 2**31, 25))
-# Without EC2's word: the pods that the interfaces of common types allow, up to a number of millicores.
+# For an unknown type: up to this many millicores, the interfaces of common types allow this many pods.
 _USUAL_NETWORK_PODS = ((2000, 35), (8000, 58), (48000, 234), (2**63, 737))
 
 
@@ -78,7 +78,7 @@ def reserved_memory(pods: int) -> int:
 
 def _image_defaults(hardware: Hardware) -> KubeletSettings:
     if (system := hardware.labels.get(OS)) and system.value == "windows":
-        # Its address resource limits its pods. Its reservations are not known, and too low a prediction does less harm.
+        # On Windows an address resource limits the pods. The reservations are not known, so Linux's are assumed.
         return KubeletSettings(kube_reserved=_reserved(hardware, _AS_ON_LINUX))
     return KubeletSettings(
         max_pods=hardware.network_pods,

@@ -36,7 +36,7 @@ def apply_named_config(kubelet: Kubelet, flags: Iterable[tuple[str, str]], files
 
 
 def apply_patches(kubelet: Kubelet, directory: str, files: Iterable[File], origin: str) -> None:
-    """In name order, as kubeadm does. A later patch can remove what an earlier one set."""
+    """Applies the patches in name order, as kubeadm does. A later patch can remove what an earlier one set."""
     config: dict[str, Any] = {}
     sources: dict[str, str] = {}
     for file, source in _cited(files, origin):
@@ -50,7 +50,7 @@ def apply_patches(kubelet: Kubelet, directory: str, files: Iterable[File], origi
 
 
 def apply_drop_ins(kubelet: Kubelet, flags: Iterable[tuple[str, str]], files: Iterable[File], origin: str) -> None:
-    """The .conf files under the folder that the `config-dir` flag names. They go over the file, and under flags."""
+    """Applies the .conf files in the `config-dir` folder. They override the main file, and flags override them."""
     if not (directory := last_flag(flags, "config-dir")):
         return
     # The kubelet fills in its default thresholds before it merges these, so naming one keeps the others.
@@ -63,7 +63,7 @@ def apply_drop_ins(kubelet: Kubelet, flags: Iterable[tuple[str, str]], files: It
 
 
 def read_documents(kubelet: Kubelet, content: str, source: str) -> list[Any]:
-    """Nothing, and a finding, for text that is not YAML."""
+    """The YAML documents in the text. Text that is not YAML gives none, and a finding."""
     return _documents(kubelet, File(content=content), source)
 
 
@@ -73,7 +73,7 @@ class _CitedFile(NamedTuple):
 
 
 def _cited(files: Iterable[File], origin: str) -> list[_CitedFile]:
-    """In the order of a walk through the folders."""
+    """Each file with its source, sorted by path as a walk through the folders would find them."""
     cited = (_CitedFile(file, within(origin, f"[{i}]", f"{origin} {file.path}")) for i, file in enumerate(files))
     return sorted(cited, key=lambda each: _as_path(each.file.path).parts)
 

@@ -30,12 +30,12 @@ _CONFIG_FIELDS = {
 
 
 def mask_host_expressions(text: str) -> str:
-    """They may hold commas, quotes and braces, so they must go before the text is parsed."""
+    """Replaces what the host fills in, whose commas, quotes and braces would upset the parsing of the text."""
     return _HOST_EXPRESSION.sub(UNKNOWN, text)
 
 
 def within(source: str, step: str, text: str = "") -> str:
-    """`text`, or else the source's own, at a key below the source's: `step` is such as `.name` or `[0]`."""
+    """A source that points at a key below `source`. `step` is like `.name` or `[0]`, and `text` is shown if given."""
     place = place_of(source)
     return cite(text or source + step, place and place._replace(path=place.path + step))
 
@@ -49,7 +49,7 @@ def last_flag(flags: Iterable[tuple[str, str]], wanted: str) -> str:
 
 
 def split_flags(flags: Iterable[str]) -> list[tuple[str, str]]:
-    """From `--name=value`, `name=value` or `--name value`."""
+    """The name and value of each item of the form `--name=value`, `name=value` or `--name value`."""
     matches = (re.fullmatch(r"\s*([\w-]+)[= ]\s*(.*?)\s*", flag, re.DOTALL) for flag in flags)
     return [(match[1], match[2]) for match in matches if match]
 
@@ -82,7 +82,7 @@ class Kubelet:
                 self.settings.taints.append(Sourced(taint, source))
 
     def apply_flags(self, flags: Iterable[tuple[str, str]], origin: str) -> None:
-        """A flag that holds a map or a list replaces the file's whole. A name may be cited at its own key."""
+        """A flag's map or list replaces the whole one in the file. A flag's name may carry its own Place."""
         settings = self.settings
         for written_name, written in flags:
             name = written_name.lstrip("-").replace("_", "-")
@@ -152,7 +152,7 @@ class Kubelet:
         self.settings.findings.append(info(Code.VALUE_SET_ON_HOST, message, source))
 
     def is_known(self, text: str, source: str) -> bool:
-        """Notes a value that the host fills in."""
+        """False, with a finding, for text in which the host fills in a value."""
         text = mask_host_expressions(text)
         if on_host := "$" in text or "{{" in text:
             self.note_unknown(source, f"{text.replace(UNKNOWN, '...')!r} is filled in on the host")

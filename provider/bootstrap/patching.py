@@ -1,4 +1,4 @@
-"""Patches for a document that is generated on the way to the host, so that only the patches are at hand.
+"""Applies patches to a document that is only generated on the host, so that its original is not known here.
 
 A JSON Patch library would refuse a path whose parents are missing. Here they are taken to exist.
 """
@@ -33,7 +33,7 @@ def _merged(target: Any, patch: Any, append_lists: bool) -> Any:
 
 
 def _changed(target: Any, steps: list[str], operation: dict[str, Any]) -> Any:
-    """None where the value is removed."""
+    """`target` after the operation, or None if the operation removes it."""
     if not steps:
         return None if operation["op"] == "remove" else operation.get("value")
     step, rest = steps[0], steps[1:]

@@ -1,4 +1,4 @@
-"""RKE2 and K3s, which share one agent configuration but for where the kubelet's flags stand."""
+"""RKE2 and K3s, whose agent configurations differ only in the field that holds the kubelet's flags."""
 
 from provider.bootstrap.files import File, apply_drop_ins, apply_named_config
 from provider.bootstrap.kubelet import Kubelet, split_flags

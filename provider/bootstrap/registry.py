@@ -24,6 +24,6 @@ def kubelet_settings(config: Resource | None, hardware: Hardware) -> KubeletSett
         return reader(config, hardware)
     settings = eks.managed_node_group(hardware) if hardware.managed_image else KubeletSettings()
     if config:
-        message = f"the kubelet settings of a {config.kind} are not read; annotate its taints, which no Node teaches"
+        message = f"the kubelet settings of a {config.kind} are not read; annotate the group with its taints"
         settings.findings.append(info(Code.BOOTSTRAP_NOT_READ, message, Place("spec.template.spec.bootstrap")))
     return settings

@@ -18,7 +18,7 @@ from provider.model.quantity import CPU, DISK, MEMORY, MIB
 
 _SYSTEM_RESERVED = {CPU: 50, MEMORY: 384 * MIB, DISK: 256 * MIB}
 _REGISTERS_TAINTS = (1, 14)
-# Where each setting stands: in the one document of old, and in the documents of Talos 1.14.
+# The path of each setting in the single v1alpha1 document, and in the separate documents of Talos 1.14.
 _LABELS = ("machine.nodeLabels", "KubeNodeConfig.labels")
 _TAINTS = ("machine.nodeTaints", "KubeNodeConfig.taints")
 _FLAGS = ("machine.kubelet.extraArgs", "KubeletConfig.extraArgs")
@@ -96,7 +96,7 @@ def _patched_machine(kubelet: Kubelet, config: Resource, spec: _Spec) -> _Machin
 
 
 def _add_label(kubelet: Kubelet, key: str, value: str, source: str) -> None:
-    """Talos sets it through the API once the Node exists, so one that is refused does not stop the kubelet."""
+    """Talos sets it through the API once the Node exists, so a forbidden label does not stop the kubelet."""
     try:
         check_kubelet_may_set(key)
         if kubelet.is_known(f"{key}={value}", source):
@@ -107,7 +107,7 @@ def _add_label(kubelet: Kubelet, key: str, value: str, source: str) -> None:
 
 
 def _add_taints(kubelet: Kubelet, machine: _Machine, version: str) -> None:
-    """Where it is in doubt the taint stays: without it, a node could start for a pod that it then refuses."""
+    """In doubt the taint is kept: without it, a node could start for a pod that does not tolerate it."""
     match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})", version)
     release = (int(match[1]), int(match[2])) if match else None
     registered = {taint.key for taint, _ in kubelet.settings.taints}

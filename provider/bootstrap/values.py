@@ -11,7 +11,7 @@ _MACHINES_DOMAIN = re.compile(r"(node-role|([^/]*\.)?node-restriction)\.kubernet
 
 
 def check_kubelet_may_set(key: str) -> None:
-    """The kubelet's own rule, and that of the NodeRestriction admission plugin."""
+    """Rejects the label keys that the kubelet and the NodeRestriction admission plugin forbid a node to set."""
     if _KUBERNETES_DOMAIN.match(key) and not (_KUBELETS_DOMAIN.match(key) or key in TWIN or key == HOSTNAME):
         fix = (
             "it belongs in the group's spec.template.metadata.labels, which Cluster API copies to the Node"

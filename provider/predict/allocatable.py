@@ -21,7 +21,7 @@ class Budget(NamedTuple):
 
     start: Sourced[int]
     overhead: Step | None = None
-    """Lost before the kubelet sees it."""
+    """The part that is lost before the kubelet measures the capacity."""
     withheld: tuple[Step, ...] = ()
 
     @property

@@ -31,7 +31,7 @@ class Revision(NamedTuple):
     """Equal for templates that give the same node, in whatever zone."""
     placement: str
     edited: str
-    """Machines from before this time were made from other content."""
+    """When a template was last edited. Machines created before then came from different content."""
     content: tuple[object, ...] = ()
     """The machine template's kind and hash, and the bootstrap config's."""
 
@@ -65,13 +65,13 @@ def read_blueprint(view: View, group: Scalable, cluster: Cluster | None) -> Blue
         kubelet = launch.kubelet or kubelet_settings(config, launch.hardware)
     except DecodeError as failure:
         findings.append(error(Code.BAD_OBJECT, str(failure), failure.place))
-    if (system := kubelet.labels.get(OS)) and system.value == "windows":  # a provider's linux may be only its default
+    if (system := kubelet.labels.get(OS)) and system.value == "windows":  # a provider may say linux only by default
         launch.hardware.labels[OS] = system
     return Blueprint(cloud, launch, kubelet, read_revision(view, group), findings + kubelet.findings, template)
 
 
 def read_revision(view: View, owner: Scalable) -> Revision | None:
-    """Of a group, or of one of its MachineSets."""
+    """The revision of a group's templates, or of those of one of its MachineSets."""
     spec, namespace, cloud = owner.template, owner.id.namespace, _cloud(owner)
     template = find_resource(view, namespace, spec.infrastructure, []) if spec.infrastructure else None
     config = find_resource(view, namespace, spec.bootstrap, []) if spec.bootstrap else None
@@ -93,12 +93,12 @@ def read_revision(view: View, owner: Scalable) -> Revision | None:
 
 
 def fingerprint(owner: Scalable, version: str, content: tuple[object, ...]) -> str:
-    """It is stored in `observed-node`, so every release must work it out alike."""
+    """The result is stored in `observed-node`, so every release must compute it in the same way."""
     return digest([owner.id.namespace, owner.cluster_name, version, *content])
 
 
 def _add_openshift_size(group: Scalable, hardware: Hardware, findings: list[Finding]) -> None:
-    """It is the size as advertised, so overhead and reservations come off it."""
+    """HyperShift's annotations give the size as advertised, so overhead and reservations come off it."""
     written_type = group.annotations.get(CAPACITY + "gpu-type", "").strip()
     device = written_type or next(iter(accelerators(plain(hardware.advertised))), NVIDIA_GPU)
     if stated := read_openshift_size(group.annotations, device, findings):

@@ -1,4 +1,4 @@
-"""Brings a Node of an earlier version up to date: what the manifests have changed since goes on top."""
+"""Adapts a Node that was observed under earlier templates, by applying what the manifests have changed since."""
 
 import re
 
@@ -22,11 +22,11 @@ def expectation(blueprint: Blueprint, capacity: dict[str, str]) -> Expected:
     """What the manifests say of a Node with this capacity."""
     hardware, kubelet = blueprint.launch.hardware, blueprint.kubelet
     amounts = {resource: budget.capacity for resource, budget in estimate(hardware, kubelet).items()}
-    hardwares_own = {*_RESERVED, *accelerators(amounts)}
+    fixed_by_hardware = {*_RESERVED, *accelerators(amounts)}
     return Expected(
         labels=plain(kubelet.labels | {key: label for key, label in hardware.labels.items() if key not in TWIN}),
         platform={key: hardware.labels[key].value for key in (ARCH, OS) if key in hardware.labels},
-        amounts={resource: amount for resource, amount in amounts.items() if resource not in hardwares_own},
+        amounts={resource: amount for resource, amount in amounts.items() if resource not in fixed_by_hardware},
         withheld={
             resource: sum(step.amount for step in withheld_steps(resource, amount, hardware, kubelet))
             for resource, amount in parse_amounts(capacity).items()
@@ -38,8 +38,8 @@ def expectation(blueprint: Blueprint, capacity: dict[str, str]) -> Expected:
 
 def lasting_labels(seen: Observation, blueprint: Blueprint) -> dict[str, str]:
     now, before = expectation(blueprint, {}), seen.expected
-    said = before.labels | before.platform if before else {}
-    changed = {key for key, value in (now.labels | now.platform).items() if said.get(key) != value}
+    stated = before.labels | before.platform if before else {}
+    changed = {key for key, value in (now.labels | now.platform).items() if stated.get(key) != value}
     changed |= before.labels.keys() - now.labels.keys() if before else set()
     changed |= {TWIN[key] for key in changed if key in TWIN}
     if _repartitioned(seen, now.labels):
@@ -54,35 +54,35 @@ def updated_resources(
     budgets = {PODS: estimated[PODS]} | observed
     for resource, withheld in now.withheld.items():
         budget = budgets[resource]
-        really = budget.capacity - budget.allocatable
-        # With no record, the manifests may explain all that the Node withheld, and whatever is more is new.
-        explained = before.withheld.get(resource, 0) if before else min(withheld, really)
+        on_node = budget.capacity - budget.allocatable
+        # Without a record of the old manifests, only what today's withhold beyond the Node's figure counts as new.
+        explained = before.withheld.get(resource, 0) if before else min(withheld, on_node)
         if withheld != explained:
             steps = withheld_steps(resource, budget.capacity, blueprint.launch.hardware, blueprint.kubelet)
-            rest = (Step("withheld besides", really - explained, budget.start.source),) if really > explained else ()
+            rest = (Step("withheld besides", on_node - explained, budget.start.source),) if on_node > explained else ()
             budgets[resource] = budget._replace(withheld=(*steps, *rest))
-    for resource in _restated(seen, now, observed, estimated, blueprint):
+    for resource in _changed_resources(seen, now, observed, estimated, blueprint):
         budgets.pop(resource, None)
         budgets |= {resource: estimated[resource]} if resource in estimated else {}
     return budgets
 
 
-def _restated(
+def _changed_resources(
     seen: Observation, now: Expected, observed: dict[str, Budget], estimated: dict[str, Budget], blueprint: Blueprint
 ) -> set[str]:
-    """The resources of which the Node no longer knows better than the manifests."""
+    """The resources that the manifests have changed, so that the estimate replaces the Node's figure."""
     if before := seen.expected:
         # While the manifests give no size, a resource that they lack may only be waiting for a status.
         names = now.amounts.keys() | (before.amounts.keys() if CPU in estimated else ())
-        restated = {name for name in names if now.amounts.get(name) != before.amounts.get(name)}
-        restated |= {DISK} if before.disks != now.disks else set()
+        changed = {name for name in names if now.amounts.get(name) != before.amounts.get(name)}
+        changed |= {DISK} if before.disks != now.disks else set()
     else:  # with no record of what was expected, a limit in the manifests may be new
-        restated = {PODS} if blueprint.kubelet.max_pods or blueprint.kubelet.pods_per_core else set()
+        changed = {PODS} if blueprint.kubelet.max_pods or blueprint.kubelet.pods_per_core else set()
         sizes = [budgets[DISK].capacity for budgets in (observed, estimated) if DISK in budgets]
-        restated |= {DISK} if sizes and min(sizes) < 0.9 * max(sizes) else set()
+        changed |= {DISK} if sizes and min(sizes) < 0.9 * max(sizes) else set()
     if _repartitioned(seen, now.labels):
-        restated |= accelerators(dict.fromkeys((*observed, *estimated), 1)).keys()
-    return restated
+        changed |= accelerators(dict.fromkeys((*observed, *estimated), 1)).keys()
+    return changed
 
 
 def _repartitioned(seen: Observation, labels: dict[str, str]) -> bool:

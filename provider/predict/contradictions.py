@@ -1,4 +1,4 @@
-"""Annotations that the machine belies. They still apply, as they do in-tree."""
+"""Findings for annotations that contradict the machine. They still apply, as with the in-tree provider."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def check_labels(annotated: Labels, stated: Labels, zone_keys: tuple[str, ...]) 
 def check_resources(
     annotated: Amounts, machine: dict[str, Budget], result: dict[str, Budget], hardware: Hardware
 ) -> Iterator[Finding]:
-    """`machine` is without the annotations, and `result` with them."""
+    """`machine` holds the resources before the annotations are applied, and `result` those after."""
     for resource, (amount, source) in annotated.items():
         budget = machine.get(resource)
         if resource in (MEMORY, DISK) and amount < _LEAST_BYTES:

@@ -1,4 +1,4 @@
-"""A template in the forms that other programs read, and beside a real Node."""
+"""Exports a template as a Node or as in-tree annotations, and compares it with a real Node."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -17,7 +17,7 @@ _MINOR_STEPS, _PATCHES = range(-4, 2), range(25)
 
 
 def hardware_hash(blueprint: Blueprint) -> str:
-    """Equal for machines of one type or size. Where the fields for that are not known, most fields count."""
+    """Equal for machines of one type or size. If the provider names no size fields, most fields are hashed."""
     cloud, spec = blueprint.cloud, _spec(blueprint)
     size: object = [value_at(spec, path) for path in cloud.size_fields]
     if not cloud.size_fields:
@@ -32,13 +32,13 @@ def disks_hash(blueprint: Blueprint) -> str:
 
 
 def lineage_hash(group: Scalable, revision: Revision, hardware: str) -> str:
-    """Equal for groups that would be siblings, were they at one Kubernetes version and image."""
+    """Equal for groups that would be siblings if they had the same Kubernetes version and image."""
     _, machine, bootstrap = revision.content
     return digest([group.id.namespace, group.cluster_name, hardware, bootstrap or machine])
 
 
 def fingerprints_at_other_versions(group: Scalable, revision: Revision) -> Iterator[str]:
-    """What the same templates gave at the Kubernetes versions near the group's."""
+    """The fingerprints that the same templates would have at Kubernetes versions near the group's."""
     if match := _VERSION.fullmatch(group.template.version):
         major, minor, patch, suffix = match.groups()
         for step in _MINOR_STEPS:
@@ -66,7 +66,7 @@ def _without_images(value: Any) -> Any:
 
 
 def _is_image(key: str, value: Any) -> bool:
-    """A `template` that is a mere name or id is the VM to clone."""
+    """A `template` field that holds only a name or an id names the VM to clone, which is an image too."""
     names_only = not isinstance(value, dict) or value.keys() <= {"name", "id"}
     return bool(_IMAGE_FIELD.search(key)) or (key.startswith("template") and names_only)
 

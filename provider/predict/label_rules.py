@@ -24,7 +24,7 @@ def is_synced(key: str) -> bool:
 
 
 def is_label(key: str, value: str) -> bool:
-    """An API server sees to it, but a Node may come from a file."""
+    """Whether the label is valid. An API server checks that, but a Node may come from a file."""
     try:
         check_label(key, value)
     except ValueError:
@@ -41,7 +41,7 @@ def names_a_place(key: str) -> bool:
 
 
 def is_zonal(key: str, labels: dict[str, str]) -> bool:
-    """It may differ in another failure domain. On some clouds that goes for the region too."""
+    """Whether the label may differ in another failure domain. On some clouds even the region does."""
     return names_a_place(key) or labels[key] == labels.get(ZONE)
 
 
@@ -61,5 +61,5 @@ def _may_be_shared(key: str) -> bool:
 
 
 def gpu_partitions(labels: dict[str, str]) -> dict[str, str]:
-    """The labels that have each GPU cut into slices."""
+    """The labels that say that each GPU is partitioned into slices."""
     return {key: labels[key] for key, whole in _PARTITION_LABELS.items() if labels.get(key, "") not in ("", whole)}

@@ -20,7 +20,7 @@ _GPU_HOST_LABELS = (GPU_LABEL, "nvidia.com/gpu.present")
 
 
 def can_teach(node: Node, *, accelerated: bool) -> bool:
-    """Ready, labelled by the cloud, and with its device plugin started if it needs one."""
+    """Whether the Node is Ready, has been labelled by the cloud, and runs its device plugin if it needs one."""
     try:
         check_amounts(node.capacity, node.allocatable)
         allocatable = parse_amounts(node.allocatable)
@@ -74,7 +74,10 @@ def _amounts_differ(new_quantities: dict[str, str], old_quantities: dict[str, st
 def recall(
     stored: Sequence[Observation], group: Scalable, blueprint: Blueprint, revision: Revision, hardware: str
 ) -> tuple[Observation, Observation] | None:
-    """The entry as stored, and with `hardware` and `expected` filled in where an earlier release left them out."""
+    """Finds the stored entry for this machine.
+
+    Returns it twice: as stored, and with the fields filled in that an earlier release left out.
+    """
     for entry in stored:
         if entry.hardware == hardware and (entry.expected or entry.fingerprint != revision.fingerprint):
             return entry, entry
@@ -88,7 +91,7 @@ def recall(
 
 
 def _looks_like(entry: Observation, hardware: Hardware) -> bool:
-    """The Node agrees with all that the manifests tell of the type and size, and they do tell one of them."""
+    """Whether the manifests give a type or a size, and the observed Node matches all that they give."""
     advertised, seen = plain(hardware.advertised), parse_amounts(entry.capacity)
     name, seen_name = hardware.labels.get(INSTANCE_TYPE), either_spelling(entry.labels, INSTANCE_TYPE)
     if name and seen_name and name.value != seen_name:

@@ -18,7 +18,7 @@ class ObservedNode(NamedTuple):
     observation: Observation
     source: str
     other_version: bool = False
-    """It was made from other templates, so what they have changed applies on top."""
+    """The Node came from different templates, so the changes since then are applied to it."""
 
 
 def machine_resources(blueprint: Blueprint, observed_node: ObservedNode | None, labels: Labels) -> dict[str, Budget]:
@@ -27,7 +27,7 @@ def machine_resources(blueprint: Blueprint, observed_node: ObservedNode | None, 
         budgets.pop(NVIDIA_GPU, None)
     if observed_node and observed_node.other_version:
         return updated_resources(observed_node.observation, _observed(observed_node), budgets, blueprint)
-    # Replaced whole, since balancing compares resources key for key.
+    # The Node replaces the whole estimate, since balancing compares resources key for key.
     return {PODS: budgets[PODS]} | _observed(observed_node) if observed_node else budgets
 
 
@@ -36,7 +36,7 @@ def overridden(machine: dict[str, Budget], overrides: Overrides) -> dict[str, Bu
     budgets |= {resource: Budget(amount) for resource, amount in overrides.resources.items()}
     for name, (amount, source) in (overrides.resources | overrides.removed_resources).items():
         if name.startswith(HUGE_PAGES) and (memory := budgets.get(MEMORY)):
-            # The machine's own pages are off its memory already.
+            # Huge pages that the machine itself has were already taken off its memory.
             counted = machine[name].capacity if name in machine and MEMORY not in overrides.resources else 0
             if amount != counted:
                 budgets[MEMORY] = memory._replace(withheld=(*memory.withheld, Step(name, amount - counted, source)))

@@ -38,9 +38,9 @@ _REGION_KEYS = (REGION, DEPRECATED_TWIN[REGION])
 
 class Evidence(NamedTuple):
     resources: ObservedNode | None = None
-    """The best witness: the group's own, a sibling's, or the one remembered."""
+    """The best Node to take resources from: the group's own or a sibling's, live or remembered."""
     own: ObservedNode | None = None
-    """The group's own, live or remembered, from the zone and subnet that it still has."""
+    """The group's own Node, live or remembered, if the group still has that Node's zone and subnet."""
     domain_labels: Labels | None = None
     """Zone and region, from any Node in the group's failure domain."""
 
@@ -115,7 +115,7 @@ def _written_labels(group: Scalable, blueprint: Blueprint, findings: list[Findin
         for key, value in group.template.labels.items()
         if launch.has_machines and is_synced(key)
     }
-    # The cloud controller labels a Node after the kubelet has registered it, so its word stands.
+    # The cloud controller labels a Node after the kubelet has registered it, so its values win.
     from_cloud = _with_twins(launch.hardware.labels | launch.placement.labels)
     labels = _with_twins(blueprint.kubelet.labels) | from_cloud | synced
     for key, label in list(labels.items()):
