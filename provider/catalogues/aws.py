@@ -39,7 +39,7 @@ def _devices(entry: dict[str, Any]) -> dict[str, int]:
     for device in entry.get("NeuronInfo", {}).get("NeuronDevices", ()):
         neurons[_NEURON] += device.get("Count", 0)
         neurons["aws.amazon.com/neuroncore"] += device.get("Count", 0) * device.get("CoreInfo", {}).get("Count", 0)
-    # The larger of each, not the sum: EC2 may list one Neuron device in both places.
+    # This takes the larger count and not the sum, since EC2 may list one Neuron device in both places.
     return dict(gpus | neurons)
 
 

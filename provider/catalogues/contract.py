@@ -19,13 +19,13 @@ _LONGEST_NAME = 100
 
 class Catalogue(NamedTuple):
     cloud: str
-    """As people write it. In lower case it names the data file."""
+    """The cloud's name as people write it. The data file has this name in lower case."""
     command: str
     """The cloud's own CLI command that lists its types."""
     read_listing: Callable[[Any], Iterator[tuple[str, MachineType]]]
-    """From the JSON that the command prints."""
+    """Reads the types from the JSON that the command prints."""
     from_name: Callable[["Catalogue", str], MachineType | None] = lambda _catalogue, _name: None
-    """For types that no list holds, since their name states their size."""
+    """Works out a custom type, which is in no list, from the size that its name states."""
 
     @property
     def path(self) -> Path:
@@ -57,14 +57,15 @@ def parse_row(line: str) -> tuple[str, MachineType]:
 
 def format_row(name: str, found: MachineType) -> str:
     devices = ",".join(f"{resource}={count}" for resource, count in sorted(found.devices.items()))
-    network = (found.interfaces, found.addresses_per_interface, "efa" * found.efa) if found.interfaces else ()
+    efa = "efa" if found.efa else ""
+    network = (found.interfaces, found.addresses_per_interface, efa) if found.interfaces else ()
     fields = (name, found.vcpus, found.memory_mib, found.architecture, devices, *network)
     return " ".join(str(field or "-") for field in fields).rstrip(" -")
 
 
 @cache
 def _text(path: Path) -> str:
-    """Kept as text: a fleet asks for a few names, and a table of them all would take ten times the memory."""
+    """The file stays text, since a fleet needs few of its rows and parsing them all takes ten times the memory."""
     return path.read_text(encoding="utf-8")
 
 
@@ -82,6 +83,6 @@ def _nearest(catalogue: Catalogue, name: str) -> str:
     from difflib import get_close_matches
 
     spelled = {known.lower(): known for known in catalogue.names()}
-    # With a cutoff, most names are passed over cheaply.
+    # The first search is much cheaper, since its cutoff rules out most names early.
     matches = get_close_matches(name, spelled, 1, 0.8) or get_close_matches(name, spelled, 1, 0)
     return spelled[matches[0]]

@@ -21,7 +21,7 @@ _ROW = re.compile(r"[\w.-]+ [1-9]\d* [1-9]\d*( \S+)*", re.ASCII)
 @click.argument("listings", nargs=-1, required=True, type=click.File("rb"))
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not over the data file.")
 def refresh(cloud: str, listings: tuple[BinaryIO, ...], output: Path | None) -> None:
-    """Merges LISTINGS (- is stdin) into a catalogue. A type that they lack stays, since each region has only some.
+    """Merges LISTINGS (- is stdin) into a catalogue. Unlisted types stay, since no region has them all.
 
     A listing is what the cloud's command prints:
     """

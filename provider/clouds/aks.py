@@ -111,7 +111,7 @@ def describe_pool(
     placement.varying_keys = _POOL_KEYS
     if not pool.availability_zones:
         note_unread_failure_domains(inputs, source("availabilityZones"))
-    # AKS takes a size in any case, which CAPZ's own machines do not.
+    # AKS accepts a size in upper or lower case. CAPZ's own machines need the exact spelling.
     hardware = azure.describe_size(inputs, size._replace(value=CATALOGUE.spelling(size.value)))
     hardware.labels |= {INSTANCE_TYPE: size} if size.value else {}
     hardware.spot = pool.scale_set_priority == "Spot"

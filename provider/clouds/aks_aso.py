@@ -12,7 +12,7 @@ from provider.model.quantity import NVIDIA_GPU
 
 
 class _EmbeddedSpec(Pool, frozen=True):
-    """Of a ManagedClustersAgentPool, or of a ManagedCluster."""
+    """The spec of a ManagedClustersAgentPool or of a ManagedCluster."""
 
     azure_name: str = ""
     vm_size: str = ""
@@ -34,7 +34,7 @@ class _Embedding(Fields, frozen=True):
     resources: tuple[_Embedded, ...] = ()
 
     def find(self, kind: str) -> tuple[_EmbeddedSpec, str]:
-        """With the path to it."""
+        """The spec of the first resource of this kind, and its field path."""
         found = ((each.spec, f"resources[{n}].spec.") for n, each in enumerate(self.resources) if each.kind == kind)
         return next(found, (_EmbeddedSpec(), "resources[]."))
 

@@ -122,7 +122,7 @@ def place(inputs: Inputs, region: Sourced[str] | None, zones: Sequence[str], sou
     zone = inputs.only_zone(placement, zones, source, '"1"')
     if region:
         placement.labels[REGION] = region
-        placement.zone_pattern = rf"({re.escape(region.value)}-)?\d+"  # a bare number is that of a node with no zone
+        placement.zone_pattern = rf"({re.escape(region.value)}-)?\d+"  # a node with no zone has a bare number
         if zone:
             placement.labels[ZONE] = Sourced(f"{region.value}-{zone.value}", source)
     return placement
@@ -134,7 +134,7 @@ def describe_size(inputs: Inputs, size: Sourced[str]) -> Hardware:
     set_type(hardware, CATALOGUE, size)
     if _ARM_SIZE.match(size.value):
         hardware.labels.setdefault(ARCH, Sourced("arm64", cite(f"{size.source}, an Arm size", size.source)))
-    # CAPZ reports the vCPUs of the parent size.
+    # For a constrained size, CAPZ wrongly reports the vCPUs of the parent size.
     if (vcpus := constrained_vcpus(size.value)) and CPU in hardware.advertised:
         hardware.advertised[CPU] = Sourced(vcpus * 1000, cite(f"{size.source}, a constrained size", size.source))
     return hardware

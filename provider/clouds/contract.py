@@ -1,4 +1,4 @@
-"""What a cloud's module is given and what it offers, and the part that Cluster API's contract covers."""
+"""The interface of a provider's module, and helpers that read the fields which Cluster API's contract defines."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -18,8 +18,8 @@ from provider.model.places import Place, field_source
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, parse_amount
 
 INSTANCE_FIELDS = ("providerID", "providerIDList")
-"""What controllers write to a spec. A kind's fields to set aside are part of what `observed-node` stored for it,
-so a kind that gains a row keeps these, and no others."""
+"""The spec fields that controllers write. They are the `ignored_fields` of a kind that is not in the registry.
+The hash in a stored `observed-node` depends on `ignored_fields`, so a kind that is added must keep exactly these."""
 
 
 class _PoolStatus(Fields, frozen=True):
@@ -44,16 +44,16 @@ class Inputs(NamedTuple):
         return field_source(group.kind, group.name, field)
 
     def failure_domain(self) -> Sourced[str] | None:
-        """The group's, if it has exactly one."""
+        """The group's failure domain, if it has exactly one."""
         domains = self.group.template.failure_domains
         return Sourced(domains[0], self.failure_domains_source) if len(domains) == 1 else None
 
     def has_machines(self) -> bool:
-        """A pool has them only if its provider says of which kind."""
+        """Whether the group has Machine objects. A pool has them only if its status names an infrastructure kind."""
         return self.group.id.kind != POOL or bool(self.template.status(_PoolStatus).infrastructure_machine_kind)
 
     def amount(self, field: str, quantity: str | int) -> int:
-        """A quantity in the template's spec, rounded up. 0 if it is unset, or wrong, which is reported."""
+        """A quantity in the template's spec, rounded up. It is 0 if unset, and 0 with a finding if invalid."""
         try:
             return parse_amount("", str(quantity)) if quantity else 0
         except ValueError as failure:
@@ -84,14 +84,14 @@ class Inputs(NamedTuple):
         return False
 
     def only_zone(self, placement: Placement, zones: Sequence[str], source: str, example: str) -> Sourced[str] | None:
-        """Checks each of the zones that machines are spread over. Returns it if there is just one."""
+        """Checks the zones that machines are spread over, and returns the zone if there is only one."""
         if not all(self.check_zone(placement, Sourced(zone, source), example) for zone in zones):
             return None
         placement.single_zone = len(set(zones)) == 1
         return Sourced(zones[0], source) if placement.single_zone else None
 
     def note_no_zone(self, why: str) -> None:
-        """In place of the usual warning, whose advice would not help."""
+        """Replaces the usual `no-single-zone` warning for a provider that cannot follow its advice."""
         self.findings.append(
             info(Code.NO_SINGLE_ZONE, f"it has no zone label: {why}", failure_domain_place(self.group))
         )
@@ -148,13 +148,13 @@ def reported_hardware(inputs: Inputs) -> Hardware:
 
 
 def describe_by_contract(inputs: Inputs) -> Launch:
-    """For providers that we know nothing else of. Their failure domain need not be a zone."""
+    """Reads only the fields that every provider has. It sets no zone, since a failure domain need not be one."""
     placement = Placement(single_zone=inputs.failure_domain() is not None, failure_domains=inputs.failure_domains())
     return Launch(placement, reported_hardware(inputs), has_machines=inputs.has_machines())
 
 
 def set_size(hardware: Hardware, cpus: int, cpu_source: str, memory_mib: int, memory_source: str) -> None:
-    """What the template's status reports comes first."""
+    """Sets cpu and memory, unless the template's status already reported them."""
     if cpus > 0:
         hardware.advertised.setdefault(CPU, Sourced(cpus * 1000, cpu_source))
     if memory_mib > 0:
@@ -167,12 +167,12 @@ def set_root_volume(hardware: Hardware, gib: int, source: str) -> None:
 
 
 def failure_messages(machine: InfraMachine, *reasons: str) -> list[str]:
-    """The messages of false conditions with one of these reasons, the most telling first."""
+    """The messages of false conditions with one of these reasons, the longest first."""
     return sorted((c.message for c in machine.false_conditions if c.reason in reasons), key=len, reverse=True)
 
 
 def classify(message: str, exhausted: Iterable[str], misconfigured: Iterable[str]) -> LaunchFailure | None:
-    """Finds one of the cloud's error codes, as a whole word."""
+    """Looks for one of the cloud's error codes in the message, as a whole word."""
     words = set(re.findall(r"\w+(?:\.\w+)*", message))
     words |= {word.partition(".")[0] for word in words}
     for codes, out_of_resources in ((exhausted, True), (misconfigured, False)):

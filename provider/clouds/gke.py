@@ -85,8 +85,9 @@ def _describe(inputs: Inputs) -> Launch:
     set_root_volume(hardware, spec.disk, source("diskSizeGB"))
     add_labels(hardware, spec.kubernetes_labels, source("kubernetesLabels"))
     add_labels(hardware, {_POOL: spec.node_pool_name or inputs.template.name}, source("nodePoolName"))
-    for market in ("spot",) * spec.spot + ("preemptible",) * spec.preemptible:
-        add_labels(hardware, {f"cloud.google.com/gke-{market}": "true"}, source(market))
+    for market, chosen in (("spot", spec.spot), ("preemptible", spec.preemptible)):
+        if chosen:
+            add_labels(hardware, {f"cloud.google.com/gke-{market}": "true"}, source(market))
 
     kubelet = _kubelet(hardware, name.value)
     if spec.max_pods_per_node > 0:
@@ -102,7 +103,7 @@ def _describe(inputs: Inputs) -> Launch:
 
 
 def _place(inputs: Inputs, spec: _Spec) -> Placement:
-    """The control plane's location is a region, or a zone, which is then that of a pool that names none."""
+    """The control plane's location is a region or a zone. If it is a zone, a pool that names no zone runs there."""
     zones, source = spec.node_locations, inputs.template.source("nodeLocations")
     if not zones:
         note_unread_failure_domains(inputs, source)

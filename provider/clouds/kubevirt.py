@@ -75,7 +75,7 @@ def _describe(inputs: Inputs) -> Launch:
         inputs.note_no_zone(f"a VM has its host's zone, whatever failureDomain is. To fix one, select hosts by {ZONE}")
     if instance.architecture:
         hardware.labels.setdefault(ARCH, Sourced(instance.architecture, source(f"{_INSTANCE}.architecture")))
-    if vm.instancetype is None:  # one would decide the size, and lies in the hosts' cluster
+    if vm.instancetype is None:  # an instancetype decides the size, and we cannot read it
         _set_size(inputs, hardware, instance.domain)
     gpus = instance.domain.devices.gpus
     hardware.accelerated = bool(gpus)
@@ -86,7 +86,7 @@ def _describe(inputs: Inputs) -> Launch:
 
 def _set_size(inputs: Inputs, hardware: Hardware, domain: _Domain) -> None:
     def stated(resource: str, field: str, quantity: str | int) -> tuple[int, str]:
-        """The first of the field, the request and the limit."""
+        """The field if it is set, or else the request, or else the limit."""
         requests, limits = domain.resources.requests, domain.resources.limits
         if not quantity and (resource in requests or resource in limits):
             field = f"resources.{'requests' if resource in requests else 'limits'}.{resource}"

@@ -21,7 +21,7 @@ def by_bands(amount: int, bands: Bands) -> int:
 
 
 def memory_by_bands(memory: int) -> int:
-    """GKE's reservation, and that of AKS before 1.29."""
+    """The memory that GKE reserves, as did AKS before 1.29."""
     return by_bands(memory, _MEMORY_BANDS) // MIB * MIB
 
 
@@ -30,7 +30,7 @@ def add_labels(hardware: Hardware, labels: dict[str, str], source: str) -> None:
 
 
 def add_service_taint(hardware: Hardware, kubelet: KubeletSettings, key: str, value: str, source: str) -> None:
-    """A label that the service also sets as a taint, though no manifest lists either."""
+    """Adds a label and a matching taint that the service sets by itself."""
     hardware.labels[key] = Sourced(value, source)
     kubelet.taints.append(Sourced(Taint(key, value, "NoSchedule"), source))
 
@@ -42,7 +42,7 @@ def note_own_autoscaler(inputs: Inputs, field: str, fix: str) -> None:
 
 
 def note_unread_failure_domains(inputs: Inputs, own_field: str) -> None:
-    """For a pool that names no zone itself."""
+    """Warns that the MachinePool's failureDomains are ignored. Call it if the provider's pool names no zone."""
     if inputs.group.template.failure_domains:
         source = inputs.failure_domains_source
         message = f"{source} is not read for this kind of pool; move it to {own_field}"

@@ -1,4 +1,4 @@
-"""From the name of a machine type to its hardware. What the template's status reports is there first, and stays."""
+"""Looks up the hardware of a machine type by its name. Values from the template's status are never overwritten."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def catalogue_source(catalogue: Catalogue, names: Sequence[Sourced[str]]) -> str
 
 
 def add_types(hardware: Hardware, types: Sequence[MachineType], source: str) -> None:
-    """Of several types, a node is sure to have only the least of each resource."""
+    """If a node may be any of several types, each resource gets the smallest amount among them."""
     amounts = [each.amounts for each in types]
     for resource in amounts[0]:
         if least := min(each.get(resource, 0) for each in amounts):
@@ -39,7 +39,7 @@ def add_types(hardware: Hardware, types: Sequence[MachineType], source: str) -> 
 
 
 def unknown_types(catalogue: Catalogue | None, hardware: Hardware) -> Iterator[Finding]:
-    """For a group to which nothing gave a size."""
+    """Reports the types that the catalogue lacks. Call it only for a group whose size is still unknown."""
     if catalogue is None:
         return
     for name, source in hardware.uncatalogued:

@@ -78,7 +78,7 @@ def add_prices(network: Network, placement: Placement, hardware: Hardware) -> No
 
 
 def _add_sizes(network: Network, hardware: Hardware, names: list[Sourced[str]]) -> list[InstanceType]:
-    """EC2's answer first, then the catalogue. Empty unless every type is known."""
+    """Uses EC2's answer, and the catalogue for what that lacks. Returns nothing unless every type is known."""
     live, merged = [], []
     for name in names:
         fact = network.inputs.view.fact(TypeQuery(network.region, name.value)) if network.region else None
@@ -86,7 +86,7 @@ def _add_sizes(network: Network, hardware: Hardware, names: list[Sourced[str]]) 
         if fact and fact.value:
             live.append(fact.value)
             merged.append(fact.value.completed_by(listed))
-        elif fact and not fact.problem:  # with a size, the group would wake for a launch that must fail
+        elif fact and not fact.problem:  # EC2 has no such type, so a size would only cause failed launches
             nearest = "" if listed else f" (the nearest known name is {CATALOGUE.nearest(name.value)})"
             message = f"EC2 knows no instance type {name.value!r} in {network.region}{nearest}; correct {name.source}"
             network.inputs.findings.append(warning(Code.UNKNOWN_INSTANCE_TYPE, message, name.source))
@@ -107,7 +107,7 @@ def _check_offered(network: Network, placement: Placement, name: Sourced[str]) -
     if not (zone and network.same_account):
         return
     offered = network.inputs.view.fact(OfferingQuery(network.region, name.value)).current
-    # No zone at all is a type that EC2 does not know, which has a finding of its own.
+    # If no zone offers the type, EC2 does not know it, and another finding says so.
     if offered and zone.value not in offered:
         placement.cannot_launch = True
         message = f"{zone.value} does not offer {name.value}; use another type, or one of {', '.join(sorted(offered))}"
@@ -115,7 +115,7 @@ def _check_offered(network: Network, placement: Placement, name: Sourced[str]) -
 
 
 def offer_windows_addresses(hardware: Hardware, instance: InstanceType | None) -> None:
-    """EKS makes each Windows pod ask for one. They are the secondary addresses of the node's first interface."""
+    """EKS makes each Windows pod request an address. The node offers the secondary ones of its first interface."""
     if instance and instance.addresses_per_interface > 1:
         source = cite("the addresses of one network interface, less its own", hardware.labels[INSTANCE_TYPE].source)
         hardware.advertised.setdefault(_WINDOWS_ADDRESS, Sourced(instance.addresses_per_interface - 1, source))

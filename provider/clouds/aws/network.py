@@ -41,7 +41,7 @@ class ListedSubnet(Fields, frozen=True):
         return self.resource_id or self.id
 
     def unusable_because(self, *, public: bool) -> str:
-        """Why CAPA passes over it when it is given no subnet."""
+        """Why CAPA skips this subnet for a machine that names none. It is empty if the subnet is usable."""
         if is_pod_subnet(self.tags):
             return "a pod subnet (tagged association=secondary)"
         if self.zone_type in ("local-zone", "wavelength-zone"):
@@ -94,7 +94,7 @@ class Network:
         self.vpc_cni = {v.name: v.value for v in spec.vpc_cni.env} if self.is_eks and not spec.vpc_cni.disable else None
         """The VPC CNI's settings, if the cluster runs it."""
         self.same_account = spec.identity_ref.kind in ("", "AWSClusterControllerIdentity")
-        """Zone names mean different zones in different accounts, so EC2's word on them may not apply."""
+        """Zone names mean different zones in different accounts, so EC2's answers may not apply."""
 
     def source(self, field: str) -> str:
         return self._object.source(field) if self._object else field
@@ -120,7 +120,7 @@ class Network:
         return placement
 
     def check_zone(self, zone: Sourced[str], placement: Placement) -> bool:
-        """A name of an unusual form passes if the cluster lists it. One of another region never does."""
+        """A zone with an unusual name passes if the cluster lists it. A zone of another region never passes."""
         listed = any(subnet.availability_zone == zone.value for subnet in self.subnets)
         unusual = not re.match(_ANY_REGION, zone.value)
         return (listed and unusual) or self.inputs.check_zone(placement, zone, f"{self.region or 'us-east-1'}a")

@@ -7,7 +7,7 @@ from provider.model.machine import Placement, Sourced
 
 
 def place(network: Network, selectors: tuple[SubnetSelector, ...], field: str, named: tuple[str, ...]) -> Placement:
-    """A pool spreads over all that its first setting matches, so it has a zone only if they share one."""
+    """The first that is set of subnets, availabilityZones and failureDomains gives the zones of the pool."""
     inputs = network.inputs
     placement = network.new_placement()
     if selectors:
@@ -32,7 +32,7 @@ def place(network: Network, selectors: tuple[SubnetSelector, ...], field: str, n
 
 
 def zones_of(network: Network, selector: SubnetSelector) -> set[str]:
-    """Of a subnet's id. The empty name stands for a zone that is not known."""
+    """The zone of the subnet with this id. An empty name means that it is not known."""
     listed = network.listed(selector.id)
     if listed and listed.availability_zone:
         return {listed.availability_zone}

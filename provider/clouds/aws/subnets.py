@@ -35,7 +35,7 @@ def place(network: Network, selector: SubnetSelector, *, public: bool, own_inter
 
 
 def filtered_zones(selector: SubnetSelector) -> set[str] | None:
-    """The zones that all of its filters on the zone allow. None unless one of them names zones in full."""
+    """The zones that every zone filter allows. It is None unless some filter names zones without wildcards."""
     lists = [each.values for each in selector.filters if each.name in _ZONE_FILTERS and each.values]
     in_full = next((values for values in lists if not {"*", "?"} & set("".join(values))), None)
     if in_full is None:
@@ -44,7 +44,7 @@ def filtered_zones(selector: SubnetSelector) -> set[str] | None:
 
 
 def check_filtered_zones(network: Network, placement: Placement, selector: SubnetSelector, source: str) -> bool:
-    """False if the filters allow only zones outside the region. EC2 merely passes over one among others."""
+    """False if the filters allow only zones outside the region. EC2 ignores such a zone if others are usable."""
     zones = sorted(filtered_zones(selector) or ())
     usable = not zones or any(re.fullmatch(placement.domain_pattern, zone) for zone in zones)
     return usable or network.check_zone(Sourced(zones[0], source), placement)
@@ -114,7 +114,7 @@ def _by_selector(
     source = network.inputs.template.source("subnet.id" if selector.id else "subnet.filters")
     described = network.describe(selector)
     candidates = list(described.value or ())
-    _note_reach(placement, selector, candidates)
+    _note_possible_zones(placement, selector, candidates)
     listed = network.listed(selector.id) if selector.id else None
     if not candidates and listed and listed.availability_zone:
         # Our credentials may be for another account than the cluster's.
@@ -133,7 +133,7 @@ def _by_selector(
     placement.passed_over = tuple((subnet, reason) for subnet, reason in reasons.items() if reason)
     if not usable:
         _report_no_subnet(network, placement, source, candidates, zone)
-        # A cap needs current data.
+        # An outdated answer from EC2 must not cap the group.
         placement.cannot_launch = not (described.value and described.problem)
         return None
     zones = sorted({subnet.zone for subnet in usable})
@@ -141,7 +141,7 @@ def _by_selector(
         message = f"{source} match subnets in {', '.join(zones)}, so the zone is not known; set failureDomain"
         findings.append(warning(Code.NO_SINGLE_ZONE, message, source))
         return None
-    # EC2's order is not guaranteed. The roomiest subnet is the one that cannot cause a wrong cap.
+    # EC2's order is not guaranteed. Assuming the subnet with most free addresses avoids a wrong cap.
     chosen = max(usable, key=lambda subnet: subnet.free_addresses)
     placement.subnet = Sourced(chosen.id, source)
     placement.passed_over += tuple((s.id, "matches too, and CAPA may take it") for s in usable if s != chosen)
@@ -153,7 +153,7 @@ def _by_selector(
 def _by_selector_alone(
     network: Network, placement: Placement, selector: SubnetSelector, zone: Sourced[str] | None, source: str
 ) -> Sourced[str] | None:
-    """With no subnet to look at, only a filter on the zone tells anything."""
+    """Without a description of any subnet, the zone can only come from a filter on the zone."""
     placement.single_zone = bool(placement.pinned_by)
     named = [value for each in selector.filters if each.name in _ZONE_FILTERS for value in each.values]
     if zone and named and not any(fnmatchcase(zone.value, pattern) for pattern in named):
@@ -169,8 +169,8 @@ def _by_selector_alone(
     return zone
 
 
-def _note_reach(placement: Placement, selector: SubnetSelector, matches: list[Subnet]) -> None:
-    """Filters that span zones follow a failure domain. Without EC2's word, their names must tell."""
+def _note_possible_zones(placement: Placement, selector: SubnetSelector, matches: list[Subnet]) -> None:
+    """Records whether the selector spans zones or pins one. Without EC2's answer, the filters' names decide."""
     zones = sorted({subnet.zone for subnet in matches if not is_pod_subnet(subnet.tags)})
     names_one = any(
         f.name in _PINNING_FILTERS and len(f.values) == 1 and "*" not in f.values[0] for f in selector.filters
