@@ -11,7 +11,7 @@ from typing import Any
 
 # Modules are named without the leading "provider.". A row has one of four forms:
 #   "old.module": "new.module"                    for each name of that module that has no row of its own
-#   "old.module:name": "new.module:name"
+#   "old.module:name": "new.module:name"          or "new.module:function()" for a constant that is now computed
 #   "present.module:Class.old_attribute": "new_attribute"
 #   "present.module:callable(old_argument)": "new_argument"     which also covers a field of that name
 MOVED = {
@@ -22,7 +22,10 @@ MOVED = {
     "cli.verdicts_json:print_rows(around)": "objects",
     "cli.workflow": "cli.check",
     "clouds.contract:Inputs.refuse": "mark_unlaunchable",
-    "clouds.refusals:reach": "clouds.refusals:classify_refusal",
+    "clouds.refusals": "clouds.registry",
+    "clouds.refusals:reach": "clouds.registry:classify_refusal",
+    "clouds.variants": "clouds.contract",
+    "clouds.variants:BY_TEMPLATE_KIND": "clouds.registry:variants_by_kind()",
     "compare.outline": "compare.differences",
     "fit.candidates:candidates(around)": "objects",
     "fit.demands:demands_of(around)": "objects",
@@ -171,7 +174,9 @@ def _find(module: str, name: str) -> Any:
     if not target or name.startswith("_"):
         raise AttributeError(f"module {_PACKAGE + module!r} has no attribute {name!r}")
     new_module, _, new_name = target.partition(":")
-    found = getattr(import_module(_PACKAGE + new_module), new_name)
+    found = getattr(import_module(_PACKAGE + new_module), new_name.removesuffix("()"))
+    if new_name.endswith("()"):
+        return found()
     return _STRUCTS.get(found, found) if isinstance(found, type) else found
 
 

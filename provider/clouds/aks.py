@@ -158,4 +158,6 @@ def _kubelet(hardware: Hardware, pods: Sourced[int], version: str) -> KubeletSet
     return kubelet
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, size_fields=("sku",), catalogue=CATALOGUE)
+CLOUD = Cloud(
+    _describe, ignored_fields=INSTANCE_FIELDS, size_fields=("sku",), catalogue=CATALOGUE, failures=azure.FAILURES
+)

@@ -2,6 +2,7 @@
 
 from provider.catalogues.azure import CATALOGUE
 from provider.clouds.aks import Network, Pool, describe_pool
+from provider.clouds.azure import FAILURES
 from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs
 from provider.clouds.services import note_own_autoscaler
 from provider.kube.objects import Fields
@@ -71,4 +72,4 @@ def _describe(inputs: Inputs) -> Launch:
     return launch
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, catalogue=CATALOGUE)
+CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, catalogue=CATALOGUE, failures=FAILURES)

@@ -5,15 +5,21 @@ from collections.abc import Sequence
 
 from msgspec import field
 
+from provider.capi.last_failure import QuotaScope
 from provider.capi.machines import InfraMachine
 from provider.capi.resources import Resource
 from provider.catalogues.azure import CATALOGUE, GPU_SIZE, constrained_vcpus
 from provider.clouds.contract import (
     INSTANCE_FIELDS,
     Cloud,
+    FailureRules,
     Inputs,
+    Spec,
+    Variants,
     classify,
+    drop_fields,
     failure_messages,
+    field_setter,
     reported_hardware,
     set_root_volume,
 )
@@ -37,6 +43,13 @@ _EXHAUSTED = (
     "QuotaExceeded",
     "SubnetIsFull",
 )
+_QUOTAS = {"QuotaExceeded": QuotaScope.REGION, "OperationNotAllowed": QuotaScope.MARKET}
+# Azure uses those two codes for all its quotas, and only the message says which one is exhausted.
+_NAMED_QUOTAS = (
+    (re.compile(r"Family (Cores|vCPUs)", re.IGNORECASE), QuotaScope.FAMILY),
+    (re.compile(r"LowPriorityCores|Total Regional", re.IGNORECASE), QuotaScope.MARKET),
+)
+_VCPUS_IN_NAME = re.compile(r"(?<=[a-z])\d+(-\d+)?")
 _MISCONFIGURED = (
     "OperationNotAllowed",
     "InvalidParameter",
@@ -153,12 +166,38 @@ def read_failure(machine: InfraMachine) -> LaunchFailure | None:
     return None
 
 
+def _quota_scope(failure: LaunchFailure) -> QuotaScope | None:
+    if failure.code not in _QUOTAS:
+        return None
+    return next((scope for pattern, scope in _NAMED_QUOTAS if pattern.search(failure.message)), _QUOTAS[failure.code])
+
+
+def _quota_family(size: str) -> str | None:
+    return _VCPUS_IN_NAME.sub("", size, count=1) if size.startswith("standard_") else None
+
+
+def _set_spot(spec: Spec, spot: bool) -> None:
+    """By default an evicted VM would only be deallocated, and keep its disk and its place in the quota."""
+    if spot:
+        drop_fields(spec, "capacityReservationGroupID")
+        spec.setdefault("spotVMOptions", {"evictionPolicy": "Delete"})
+    else:
+        drop_fields(spec, "spotVMOptions")
+
+
+FAILURES = FailureRules(read_failure, _quota_scope, _quota_family, "SubnetIsFull")
 MACHINES = Cloud(
     _describe_machines,
     placement_fields=("failureDomain", "subnetName", "networkInterfaces"),
     reports_size=True,
     size_fields=("vmSize",),
     catalogue=CATALOGUE,
+    variants=Variants(
+        field_setter("vmSize"),
+        _set_spot,
+        tied_to_type=("spotVMOptions.maxPrice", "capacityReservationGroupID", "osDisk.diffDiskSettings"),
+    ),
+    failures=FAILURES,
 )
 SCALE_SET = Cloud(
     _describe_scale_set,
@@ -166,4 +205,5 @@ SCALE_SET = Cloud(
     honours_delete_mark=True,
     size_fields=("template.vmSize",),
     catalogue=CATALOGUE,
+    failures=FAILURES,
 )

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from provider.capi.clusters import Cluster, FailureDomainStatus
+from provider.capi.last_failure import FailureClass, QuotaScope
 from provider.capi.machines import InfraMachine
 from provider.capi.resources import Resource, find_resource
 from provider.capi.scalables import POOL, Scalable
@@ -101,6 +102,57 @@ class Inputs(NamedTuple):
         self.findings.append(error(code, f"no machine can launch: {message}", at))
 
 
+Spec = dict[str, Any]
+
+
+class Variants(NamedTuple):
+    """How to edit a copy of a template's spec so that it asks for another type or market."""
+
+    set_type: Callable[[Spec, str], None]
+    set_spot: Callable[[Spec, bool], None] | None = None
+    """None where the cloud has no spot market."""
+    image_follows_type: Callable[[Spec], bool] = lambda _: False
+    """Whether the provider looks up an image of the type's architecture."""
+    tied_to_type: tuple[str, ...] = ()
+    """Paths of the fields that are copied, although a value that suits one type may fail every launch of another."""
+
+    def tied_in(self, spec: Spec) -> list[str]:
+        paths = ((path, *path.partition(".")) for path in self.tied_to_type)
+        return [path for path, outer, _, inner in paths if outer in spec and (not inner or inner in spec[outer])]
+
+
+def field_setter(name: str) -> Callable[[Spec, str], None]:
+    return lambda spec, value: spec.update({name: value})
+
+
+def drop_fields(spec: Spec, *fields: str) -> None:
+    for field in fields:
+        spec.pop(field, None)
+
+
+class FailureRules(NamedTuple):
+    """How to read a provider's failed launches, and which other launches would fail for the same cause."""
+
+    read: Callable[[InfraMachine], LaunchFailure | None] = lambda _: None
+    quota_scope: Callable[[LaunchFailure], QuotaScope | None] = lambda _: None
+    """What the exhausted quota covers, or None if the failure is not about a quota."""
+    quota_family: Callable[[str], str | None] = lambda _: None
+    """Takes a type's name in lower case. Types whose vCPUs count against one quota have the same family."""
+    full_subnet_code: str = ""
+
+    def classify(self, failure: LaunchFailure) -> tuple[FailureClass, QuotaScope]:
+        """The scope has a meaning only for a quota."""
+        if not failure.out_of_resources:
+            return FailureClass.OTHER, QuotaScope.FAMILY
+        if scope := self.quota_scope(failure):
+            return FailureClass.QUOTA, scope
+        return FailureClass.SUBNET if failure.code == self.full_subnet_code else FailureClass.STOCK, QuotaScope.FAMILY
+
+    def family_of(self, machine_type: str) -> str:
+        """A name of an unknown form is a family by itself."""
+        return self.quota_family(machine_type.lower()) or machine_type.lower()
+
+
 class Cloud(NamedTuple):
     describe: Callable[[Inputs], Launch]
     placement_fields: tuple[str, ...] = ()
@@ -116,6 +168,9 @@ class Cloud(NamedTuple):
     catalogue: Catalogue | None = None
     known: bool = True
     """False for a kind with no row in the registry, which may or may not report a size."""
+    variants: Variants | None = None
+    """None if the template names no type that we can set."""
+    failures: FailureRules = FailureRules()
 
 
 class _NodeInfo(Fields, frozen=True):

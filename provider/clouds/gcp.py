@@ -6,7 +6,17 @@ from collections.abc import Sequence
 from provider.capi.resources import Resource
 from provider.capi.scalables import POOL
 from provider.catalogues.gcp import CATALOGUE
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, reported_hardware, set_root_volume
+from provider.clouds.contract import (
+    INSTANCE_FIELDS,
+    Cloud,
+    Inputs,
+    Spec,
+    Variants,
+    drop_fields,
+    field_setter,
+    reported_hardware,
+    set_root_volume,
+)
 from provider.clouds.sizes import set_type
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, REGION, ZONE
@@ -84,7 +94,17 @@ def describe_type(inputs: Inputs, name: Sourced[str]) -> Hardware:
     return hardware
 
 
+def _set_spot(spec: Spec, spot: bool) -> None:
+    drop_fields(spec, "preemptible", "provisioningModel")
+    if spot:
+        spec.update(provisioningModel="Spot", onHostMaintenance="Terminate")  # a spot VM cannot migrate
+
+
 CLOUD = Cloud(
-    _describe, placement_fields=("subnet",), size_fields=("instanceType", "guestAccelerators"), catalogue=CATALOGUE
+    _describe,
+    placement_fields=("subnet",),
+    size_fields=("instanceType", "guestAccelerators"),
+    catalogue=CATALOGUE,
+    variants=Variants(field_setter("instanceType"), _set_spot, tied_to_type=("guestAccelerators", "rootDeviceType")),
 )
-INSTANCE_GROUP = CLOUD._replace(placement_fields=(), ignored_fields=INSTANCE_FIELDS)
+INSTANCE_GROUP = CLOUD._replace(placement_fields=(), ignored_fields=INSTANCE_FIELDS, variants=None)

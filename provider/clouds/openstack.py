@@ -4,10 +4,15 @@ import re
 
 from msgspec import field
 
+from provider.capi.last_failure import QuotaScope
 from provider.capi.machines import InfraMachine
 from provider.clouds.contract import (
     Cloud,
+    FailureRules,
     Inputs,
+    Spec,
+    Variants,
+    drop_fields,
     failure_messages,
     reported_hardware,
     set_root_volume,
@@ -97,4 +102,20 @@ def read_failure(machine: InfraMachine) -> LaunchFailure | None:
     return None
 
 
-CLOUD = Cloud(_describe, reports_size=True, size_fields=("flavor", "flavorID"))
+def _quota_scope(failure: LaunchFailure) -> QuotaScope | None:
+    return QuotaScope.REGION if failure.code == "QuotaExceeded" else None
+
+
+def _set_flavor(spec: Spec, name: str) -> None:
+    """The flavor is a string in v1beta1, and an object from v1beta2."""
+    drop_fields(spec, "flavorID")
+    spec["flavor"] = {"filter": {"name": name}} if isinstance(spec.get("flavor"), dict) else name
+
+
+CLOUD = Cloud(
+    _describe,
+    reports_size=True,
+    size_fields=("flavor", "flavorID"),
+    variants=Variants(_set_flavor),
+    failures=FailureRules(read_failure, _quota_scope, full_subnet_code="NoFreeAddresses"),
+)

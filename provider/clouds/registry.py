@@ -1,16 +1,15 @@
-"""Which module reads which kind. Supporting another cloud takes one module and its rows here.
+"""Which module reads which kind. Supporting another cloud takes one module, and one row here for each kind.
 
 A row names its module, which is imported only for a group of that kind.
 """
 
 import re
-from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
-from typing import Any
 
+from provider.capi.last_failure import FailureClass, QuotaScope
 from provider.capi.machines import InfraMachine, Machine
-from provider.clouds.contract import Cloud
+from provider.clouds.contract import Cloud, Variants
 from provider.model.machine import LaunchFailure
 
 _BY_TEMPLATE_KIND = {
@@ -44,26 +43,20 @@ _BY_TEMPLATE_KIND = {
     "VSphereMachineTemplate": "vsphere:CLOUD",
     "VSphereMachineTemplate.vmware.infrastructure.cluster.x-k8s.io": "vsphere:SUPERVISOR",
 }
-_FAILURE_READERS = {
-    "AWSMachine": "aws.failures:read_failure",
-    "AzureMachine": "azure:read_failure",
-    "OpenStackMachine": "openstack:read_failure",
-}
 _MESSAGE_LENGTH = 600
 
 
 def cloud_for(template_kind: str, api_group: str = "") -> Cloud:
     """A row for `Kind.group` comes before one for the kind alone."""
     row = _BY_TEMPLATE_KIND.get(f"{template_kind}.{api_group}") or _BY_TEMPLATE_KIND.get(template_kind)
-    cloud: Cloud = _load(row or "others:UNKNOWN")
-    return cloud
+    return _load(row or "others:UNKNOWN")
 
 
 def launch_failure(machine: Machine, infrastructure: InfraMachine | None) -> LaunchFailure | None:
     """Why a Machine without a Node will not get one. Passing errors are no failure."""
-    row = _FAILURE_READERS.get(machine.infrastructure.kind) if machine.infrastructure else None
-    reader: Callable[[InfraMachine], LaunchFailure | None] | None = _load(row) if row else None
-    failure = reader(infrastructure) if reader and infrastructure else None
+    failure = None
+    if machine.infrastructure and infrastructure:
+        failure = cloud_for(f"{machine.infrastructure.kind}Template").failures.read(infrastructure)
     for reporter in (infrastructure, machine):
         if not failure and reporter and (reporter.failure_reason or reporter.failure_message):
             reason = reporter.failure_reason
@@ -72,6 +65,24 @@ def launch_failure(machine: Machine, infrastructure: InfraMachine | None) -> Lau
     return failure and LaunchFailure(failure.code, failure.message[:_MESSAGE_LENGTH], failure.out_of_resources)
 
 
+def variants_by_kind() -> dict[str, Variants]:
+    """The kinds whose type can be set. Like the two functions below, it imports every provider's module."""
+    return {kind: variants for kind, row in _BY_TEMPLATE_KIND.items() if (variants := _load(row).variants)}
+
+
+def classify_refusal(failure: LaunchFailure) -> tuple[FailureClass, QuotaScope]:
+    """`FailureRules.classify` for a caller that does not know the provider."""
+    answers = [_load(row).failures.classify(failure) for row in _BY_TEMPLATE_KIND.values()]
+    return next((answer for answer in answers if answer[0] is not FailureClass.STOCK), answers[0])
+
+
+def quota_family(machine_type: str) -> str:
+    """`FailureRules.family_of` for a caller that does not know the provider."""
+    families = (_load(row).failures.quota_family(machine_type.lower()) for row in _BY_TEMPLATE_KIND.values())
+    return next(filter(None, families), machine_type.lower())
+
+
 @cache
-def _load(row: str) -> Any:
-    return resolve_name(f"provider.clouds.{row}")
+def _load(row: str) -> Cloud:
+    cloud: Cloud = resolve_name(f"provider.clouds.{row}")
+    return cloud

@@ -7,7 +7,7 @@ from provider.capi.clusters import Cluster
 from provider.capi.last_failure import LAST_FAILURE, MAX_MACHINES, NAME_LENGTH, Market, Refusal, read_last_failure
 from provider.capi.scalables import Scalable, owns
 from provider.capi.state import NewerFormatError
-from provider.clouds.refusals import classify_refusal, quota_family
+from provider.clouds.contract import FailureRules
 from provider.fleet.members import Member, Membership
 from provider.kube.store import View
 from provider.model.findings import Code, Finding, warning
@@ -60,7 +60,8 @@ def read_launches(
     if failing:
         last = max(failing, key=_failed_at)
         owner = _owner_among(old_sets, last)
-        current = _refusal(last, failing, _offering(owner, read_blueprint(view, owner, cluster)) if owner else offering)
+        asked = read_blueprint(view, owner, cluster) if owner else blueprint
+        current = _refusal(last, failing, _offering(owner or group, asked), asked.cloud.failures)
     launched = [m for m in membership.members if (m.provider_id or m.has_node) and not m.failure]
     created = (m.machine.created for m in launched if m.machine and not (old_sets and _owner_among(old_sets, m)))
     retried = stored is not None and any(m.machine and m.machine.name in stored.machines for m in launched)
@@ -77,7 +78,7 @@ def _offering(owner: Scalable, blueprint: Blueprint) -> Offering:
     machine_type, zone, subnet = (each.value[:NAME_LENGTH] if each else "" for each in named)
     zone = zone or (domains[0][:NAME_LENGTH] if len(domains) == 1 else "")
     market = Market.SPOT if hardware.spot else Market.ON_DEMAND
-    return Offering(market, machine_type, zone, subnet, quota_family(machine_type))
+    return Offering(market, machine_type, zone, subnet, blueprint.cloud.failures.family_of(machine_type))
 
 
 def _asks_for(owner: Scalable) -> object:
@@ -88,9 +89,9 @@ def _owner_among(sets: list[Scalable], member: Member) -> Scalable | None:
     return next((owner for owner in sets if member.machine and owns(owner, member.machine.owner)), None)
 
 
-def _refusal(last: Member, failing: list[Member], offering: Offering) -> Refusal:
+def _refusal(last: Member, failing: list[Member], offering: Offering, rules: FailureRules) -> Refusal:
     assert last.failure
-    failure_class, scope = classify_refusal(last.failure)
+    failure_class, scope = rules.classify(last.failure)
     names = [member.machine.name for member in failing if member.machine]
     return Refusal(
         code=last.failure.code,

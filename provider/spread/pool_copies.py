@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from provider.capi.annotations import CAPACITY, HOURLY_PRICE, OURS, Bounds
 from provider.capi.size_annotations import OPENSHIFT_KEYS
-from provider.clouds.variants import BY_TEMPLATE_KIND, Variants
+from provider.clouds.contract import Variants
+from provider.clouds.registry import cloud_for
 from provider.fleet.checks.report import balancing_labels
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
@@ -28,7 +29,7 @@ _MAY_BE_OF_A_TYPE = (CAPACITY + "maxPods", OURS + "resources")
 
 def variants_for(name: str, template_kind: str, options: SplitOptions) -> Variants:
     """Raises where the provider does not allow these wishes."""
-    variants = BY_TEMPLATE_KIND.get(template_kind)
+    variants = cloud_for(template_kind).variants
     if (options.spot or options.on_demand_fallback) and not (variants and variants.set_spot):
         raise InputError(f"spot works on AWS, Azure and GCP, and {name} uses a {template_kind}")
     if not variants:

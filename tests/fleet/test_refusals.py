@@ -6,7 +6,7 @@ import pytest
 
 from provider.capi.last_failure import timestamp
 from provider.catalogues.registry import CATALOGUES
-from provider.clouds.refusals import classify_refusal, quota_family
+from provider.clouds.registry import classify_refusal, quota_family
 from provider.model.machine import LaunchFailure
 from tests.fleet.scene import BUILD, START, Scene
 from tests.support.builders import MAX_SIZE, MIN_SIZE, PAUSED, ZONES

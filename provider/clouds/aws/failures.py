@@ -2,10 +2,22 @@
 
 import re
 
+from provider.capi.last_failure import QuotaScope
 from provider.capi.machines import InfraMachine
-from provider.clouds.contract import classify, failure_messages
+from provider.clouds.contract import FailureRules, classify, failure_messages
 from provider.model.machine import LaunchFailure
 
+_FULL_SUBNET = "InsufficientFreeAddressesInSubnet"
+_QUOTAS = {
+    "VcpuLimitExceeded": QuotaScope.FAMILY,
+    "MaxSpotInstanceCountExceeded": QuotaScope.FAMILY,
+    "MaxFleetCountExceeded": QuotaScope.MARKET,
+    "InstanceLimitExceeded": QuotaScope.FAMILY,
+    "VolumeLimitExceeded": QuotaScope.REGION,
+    "NetworkInterfaceLimitExceeded": QuotaScope.REGION,
+}
+_FAMILY = re.compile(r"(dl|hpc|inf|mac|trn|vt|[a-z])[a-z0-9-]*\.")
+_SHARED_QUOTAS = {"vt": "g"} | dict.fromkeys("acdhimrtz", "standard")
 _EXHAUSTED = (
     "InsufficientInstanceCapacity",
     "UnfulfillableCapacity",
@@ -15,13 +27,8 @@ _EXHAUSTED = (
     "InsufficientCapacity",
     "InsufficientVolumeCapacity",
     "SpotMaxPriceTooLow",
-    "InsufficientFreeAddressesInSubnet",
-    "VcpuLimitExceeded",
-    "MaxSpotInstanceCountExceeded",
-    "MaxFleetCountExceeded",
-    "InstanceLimitExceeded",
-    "VolumeLimitExceeded",
-    "NetworkInterfaceLimitExceeded",
+    _FULL_SUBNET,
+    *_QUOTAS,
     "Unsupported",  # the zone does not offer the type
 )
 _MISCONFIGURED = (
@@ -62,3 +69,11 @@ def read_failure(machine: InfraMachine) -> LaunchFailure | None:
             if re.search(pattern, message):
                 return LaunchFailure(name, message, out_of_resources=False)
     return None
+
+
+def _quota_family(machine_type: str) -> str | None:
+    match = _FAMILY.match(machine_type)
+    return _SHARED_QUOTAS.get(match[1], match[1]) if match else None
+
+
+FAILURES = FailureRules(read_failure, lambda failure: _QUOTAS.get(failure.code), _quota_family, _FULL_SUBNET)

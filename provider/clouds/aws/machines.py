@@ -3,6 +3,7 @@
 from msgspec import field
 
 from provider.catalogues.aws import CATALOGUE
+from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import (
     InstanceSpec,
     add_prices,
@@ -12,7 +13,7 @@ from provider.clouds.aws.hardware import (
 )
 from provider.clouds.aws.network import Network, SubnetSelector
 from provider.clouds.aws.subnets import place
-from provider.clouds.contract import Cloud, Inputs
+from provider.clouds.contract import Cloud, Inputs, Spec, Variants, drop_fields, field_setter
 from provider.model.findings import Code, warning
 from provider.model.labels import OS
 from provider.model.machine import Launch, Sourced
@@ -53,10 +54,27 @@ def _describe(inputs: Inputs) -> Launch:
     return Launch(placement, hardware)
 
 
+def _set_spot(spec: Spec, spot: bool) -> None:
+    """With `marketType` alone CAPA would not report the machine as interruptible."""
+    drop_fields(spec, "marketType")
+    if spot:
+        drop_fields(spec, "capacityReservationId", "capacityReservationPreference")
+        spec.setdefault("spotMarketOptions", {})
+    else:
+        drop_fields(spec, "spotMarketOptions")
+
+
 CLOUD = Cloud(
     _describe,
     placement_fields=("subnet", "failureDomain"),
     reports_size=True,
     size_fields=("instanceType",),
     catalogue=CATALOGUE,
+    variants=Variants(
+        field_setter("instanceType"),
+        _set_spot,
+        image_follows_type=lambda spec: not spec.get("ami", {}).get("id"),
+        tied_to_type=("spotMarketOptions.maxPrice", "capacityReservationId", "ami.eksLookupType"),
+    ),
+    failures=FAILURES,
 )

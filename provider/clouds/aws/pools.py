@@ -3,6 +3,7 @@
 from msgspec import field
 
 from provider.catalogues.aws import CATALOGUE
+from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware, offer_windows_addresses
 from provider.clouds.aws.network import Network, SubnetSelector
 from provider.clouds.aws.pool_zones import place
@@ -131,6 +132,7 @@ AUTO_SCALING_GROUP = Cloud(
     ignored_fields=("providerID", "providerIDList", "minSize", "maxSize", "awsLaunchTemplate.name"),
     size_fields=("awsLaunchTemplate.instanceType", "mixedInstancesPolicy.overrides"),
     catalogue=CATALOGUE,
+    failures=FAILURES,
 )
 MANAGED_NODE_GROUP = Cloud(
     _describe_managed,
@@ -138,4 +140,5 @@ MANAGED_NODE_GROUP = Cloud(
     ignored_fields=("providerIDList", "scaling", "eksNodegroupName", "awsLaunchTemplate.name"),
     size_fields=("instanceType", "awsLaunchTemplate.instanceType"),
     catalogue=CATALOGUE,
+    failures=FAILURES,
 )

@@ -1,6 +1,7 @@
 """ROSAMachinePool: a node pool of Red Hat OpenShift on AWS."""
 
 from provider.catalogues.aws import CATALOGUE
+from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware
 from provider.clouds.aws.network import Network, SubnetSelector
 from provider.clouds.aws.pool_zones import zones_of
@@ -70,4 +71,6 @@ def _place(network: Network, spec: _Spec) -> Placement:
     return placement
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, size_fields=("instanceType",), catalogue=CATALOGUE)
+CLOUD = Cloud(
+    _describe, ignored_fields=INSTANCE_FIELDS, size_fields=("instanceType",), catalogue=CATALOGUE, failures=FAILURES
+)

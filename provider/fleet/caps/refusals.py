@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from provider.capi.last_failure import FailureClass, QuotaScope, Refusal, timestamp
-from provider.clouds.refusals import quota_family
 from provider.fleet.launches import Launches, Offering
 from provider.fleet.state import GroupState
 
@@ -119,7 +118,8 @@ def _keys_of_group(state: GroupState) -> Iterator[Hashable]:
 def _keys_of_refusal(state: GroupState, refusal: Refusal, applies: bool) -> Iterator[Hashable]:
     if applies:
         yield state.group.id
-    refused = Offering(refusal.market, refusal.type, refusal.zone, refusal.subnet, quota_family(refusal.type))
+    family = state.blueprint.cloud.failures.family_of(refusal.type)
+    refused = Offering(refusal.market, refusal.type, refusal.zone, refusal.subnet, family)
     name = refusal.scope if refusal.failure_class is FailureClass.QUOTA else refusal.failure_class
     if name in (scopes := _scopes(refused)):
         yield state.cluster_key, name, scopes[name]
