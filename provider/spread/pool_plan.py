@@ -8,7 +8,7 @@ from provider.model.errors import InputError
 from provider.spread.zonal_copies import Part, derived_name
 
 CAPACITY_TYPE = "node.cluster.x-k8s.io/capacity-type"
-"""In a domain whose labels Cluster API copies from a Machine to its Node."""
+"""The label that tells spot from on-demand. Cluster API copies labels of this domain from a Machine to its Node."""
 SPOT = "spot"
 ON_DEMAND = "on-demand"
 
@@ -47,7 +47,7 @@ def list_offers(
 
 
 def variant_name(name: str, offer: Offer, options: SplitOptions) -> str:
-    """Says what the flags vary, and no more. The market comes last, where shortening a name never cuts it."""
+    """The name has only the parts that the flags vary. The market comes last, where shortening never cuts it."""
     words = [offer.instance_type.replace(".", "-") if options.instance_types else "", offer.zone]
     words.append(offer.market if options.spot or options.on_demand_fallback else "")
     return derived_name(name, "-".join(filter(None, words)))
@@ -73,7 +73,7 @@ def plan_pool(name: str, offers: Sequence[Offer], bounds: Bounds, options: Split
 
 
 def _share_max(total: int, floors: Sequence[int]) -> list[int]:
-    """Each gets its floor and an even share of the rest."""
+    """Each group gets its floor and an even share of the rest."""
     spare = total - sum(floors)
     if spare < 0:
         raise InputError(

@@ -35,7 +35,7 @@ class Request(NamedTuple):
     options: SplitOptions = SplitOptions()
     from_files: bool = False
     preview: Preview | None = None
-    """Needed for wishes that change the machine template."""
+    """Needed for the options that change the machine template."""
 
 
 _ZONES_ALONE = Request()
@@ -56,7 +56,7 @@ def split_group(
     for finding in group.findings:
         if finding.code in (Code.MISSING_TEMPLATE, Code.BAD_OBJECT):
             raise ProviderError(f"{group.id} cannot be split: {finding.message}")
-    if options.need_templates and original.template.infrastructure:  # before the user is asked for zones
+    if options.need_templates and original.template.infrastructure:  # fails before the user is asked for zones
         variants_for(name, original.template.infrastructure.kind, options)
     placement = state.blueprint.launch.placement
     zones = _zones(wanted, placement.failure_domains, name)
@@ -150,7 +150,7 @@ def _check_no_overwrite(fleet: Fleet, namespace: str, names: Sequence[str]) -> N
 
 
 def _learned_size(group: NodeGroup) -> dict[str, str]:
-    """The new groups borrow it only while the original is a group. After that they could not wake."""
+    """Annotations for a size that only a Node has told. Without them the copies lose it when the original goes."""
     told = group.state.blueprint.launch.hardware.advertised | group.state.overrides.resources
     allocatable = group.template.allocatable
     return {

@@ -58,7 +58,7 @@ def derived_name(name: str, suffix: str) -> str:
 
 
 def deployment_for(original: Manifest, part: Part, machine_template: str | None, extra: dict[str, str]) -> Manifest:
-    """`machine_template` names the copy to use, where the original's would pin the zone. `extra` is annotated."""
+    """`machine_template` replaces the original's, if it is given. `extra` holds annotations to add."""
     group = original["apiVersion"].partition("/")[0]
     own = {f"{group}/deployment-name": part.name}
     result = _copy(original, part.name)
@@ -99,7 +99,7 @@ def entry_for(original: Manifest, part: Part, api_group: str, extra: dict[str, s
 
 
 def _copy(original: Manifest, name: str) -> Manifest:
-    """Only what a user writes."""
+    """Leaves out the status, and the metadata that the API server and controllers write."""
     old = original["metadata"]
     annotations = {key: text for key, text in old.get("annotations", {}).items() if not key.startswith(_SET_BY_OTHERS)}
     metadata = {
@@ -119,7 +119,7 @@ def _copy(original: Manifest, name: str) -> Manifest:
 
 
 def _annotations(original: dict[str, str], api_group: str, part: Part) -> dict[str, str]:
-    """A hand-written label of the old place would be wrong in the new one. A region stays if the zone is in it."""
+    """Sets the bounds, and drops hand-written labels of the old zone. A region stays if the new zone is in it."""
     annotations = original | dict(zip(bounds_keys(api_group), map(str, part.bounds), strict=True))
     items = (item.partition("=") for item in comma_separated(annotations.pop(CAPACITY + "labels", "")))
     labels = {key: value for key, _, value in items}
