@@ -10,6 +10,8 @@ from provider.kube.objects import Broken, Fields, Identity, Json, Kind, Metadata
 from provider.kube.store import View
 from provider.model.labels import Taint, comma_separated
 
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
 
 class Node(Struct, frozen=True, gc=False):
     name: str
@@ -24,6 +26,8 @@ class Node(Struct, frozen=True, gc=False):
     capacity: dict[str, str]
     allocatable: dict[str, str]
     kubelet_version: str
+    unschedulable: bool = False
+    scale_down_disabled: bool = False
 
 
 class _Condition(Fields, frozen=True):
@@ -45,6 +49,7 @@ class _Status(Fields, frozen=True):
 class _Spec(Fields, frozen=True):
     provider_id: str = field(default="", name="providerID")
     taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
 
 
 class _Document(Fields, frozen=True):
@@ -68,6 +73,8 @@ def _decode_node(raw: Json) -> tuple[Identity, Node]:
         capacity={key: intern(str(value)) for key, value in status.capacity.items()},
         allocatable={key: intern(str(value)) for key, value in status.allocatable.items()},
         kubelet_version=intern(status.node_info.kubelet_version),
+        unschedulable=document.spec.unschedulable,
+        scale_down_disabled=metadata.annotations.get(SCALE_DOWN_DISABLED) == "true",
     )
 
 

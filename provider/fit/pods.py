@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from provider.fit.specs import PodSpec
 from provider.fit.storage import ClaimTemplate
-from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Metadata, decode
+from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Metadata, Owner, decode
 from provider.model.labels import check_label
 
 
@@ -24,6 +24,20 @@ class _Status(Fields, frozen=True):
     nominated_node_name: str = ""
 
 
+class PodOwner(Owner, frozen=True):
+    api_version: str = ""
+    controller: bool = False
+
+
+class _PodMetadata(Metadata, frozen=True):
+    owner_references: tuple[PodOwner, ...] = ()
+
+
+class _TemplateMetadata(Fields, frozen=True):
+    annotations: dict[str, Any] = {}
+    """The values are not checked, since few of them are read."""
+
+
 class Pod(Struct, frozen=True):
     kind: str
     """Pod, or the kind of the workload whose template it is."""
@@ -35,6 +49,21 @@ class Pod(Struct, frozen=True):
     """The ordinals of a StatefulSet's pods."""
     ordinal: int | None = None
     """Set if this stands for one particular pod of a StatefulSet."""
+    template_metadata: _TemplateMetadata | None = None
+    """Set for a workload, whose `metadata` is its own and not that of its pods."""
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        if self.template_metadata is None:
+            return self.metadata.annotations
+        return {key: value for key, value in self.template_metadata.annotations.items() if isinstance(value, str)}
+
+    @property
+    def controller(self) -> PodOwner | None:
+        for owner in self.metadata.owner_references:
+            if isinstance(owner, PodOwner) and owner.controller:
+                return owner
+        return None
 
     @property
     def stored(self) -> bool:
@@ -57,7 +86,7 @@ class Pod(Struct, frozen=True):
     @property
     def daemon_set(self) -> str:
         """The name of the DaemonSet that owns the pod, or the pod's own if it is annotated as a DaemonSet pod."""
-        declared = self.metadata.annotations.get("cluster-autoscaler.kubernetes.io/daemonset-pod") == "true"
+        declared = self.annotations.get("cluster-autoscaler.kubernetes.io/daemonset-pod") == "true"
         owners = (owner.name for owner in self.metadata.owner_references if owner.kind == "DaemonSet")
         return next(owners, self.metadata.name if declared else "")
 
@@ -76,13 +105,14 @@ def is_placed(pod: Pod | Broken) -> bool:
 
 
 class _PodDocument(Fields, frozen=True):
-    metadata: Metadata
+    metadata: _PodMetadata
     spec: PodSpec
     status: _Status = _Status()
 
 
 class _Template(Fields, frozen=True):
     spec: PodSpec
+    metadata: _TemplateMetadata = _TemplateMetadata()
 
 
 class _Ordinals(Fields, frozen=True):
@@ -135,21 +165,27 @@ def _from_pod(kind: str, raw: Json) -> Pod:
     return Pod(kind, document.metadata, document.spec, document.status)
 
 
+def _from_template(kind: str, metadata: Metadata, template: _Template) -> Pod:
+    return Pod(kind, metadata, template.spec, template_metadata=template.metadata)
+
+
 def _from_workload(kind: str, raw: Json) -> Pod:
     document = decode(raw, _Workload)
-    return Pod(kind, document.metadata, document.spec.template.spec)
+    return _from_template(kind, document.metadata, document.spec.template)
 
 
 def _from_stateful_set(kind: str, raw: Json) -> Pod:
     document = decode(raw, _StatefulSet)
     spec, first = document.spec, document.spec.ordinals.start
     ordinals = range(first, first + max(1, spec.replicas))
-    return Pod(kind, document.metadata, spec.template.spec, claim_templates=spec.claims, ordinals=ordinals)
+    return replace(
+        _from_template(kind, document.metadata, spec.template), claim_templates=spec.claims, ordinals=ordinals
+    )
 
 
 def _from_cron_job(kind: str, raw: Json) -> Pod:
     document = decode(raw, _CronJob)
-    return Pod(kind, document.metadata, document.spec.job_template.spec.template.spec)
+    return _from_template(kind, document.metadata, document.spec.job_template.spec.template)
 
 
 def _kind(group: str, name: str, read: Callable[[str, Json], Pod]) -> Kind[Pod]:

@@ -86,6 +86,15 @@ def equal_to(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
 
 
+class LabelSelector(Fields, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+    @property
+    def requirements(self) -> tuple[Requirement, ...]:
+        return (*equal_to(self.match_labels), *self.match_expressions)
+
+
 class _Term(Fields, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()

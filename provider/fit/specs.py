@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import field
 
-from provider.fit.selectors import NodeSelector, Toleration, admits, equal_to
+from provider.fit.selectors import LabelSelector, NodeSelector, Toleration, admits, equal_to
 from provider.fit.storage import ClaimTemplate, Quantities
 from provider.kube.objects import Fields
 from provider.model.labels import Taint
@@ -59,8 +59,15 @@ class _NodeAffinity(Fields, frozen=True):
     required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
 
 
+class AffinityTerm(Fields, frozen=True):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
 class _PodAffinity(Fields, frozen=True):
-    required: tuple[Any, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+    required: tuple[AffinityTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
 
 
 class _Affinity(Fields, frozen=True):
@@ -69,9 +76,15 @@ class _Affinity(Fields, frozen=True):
     pod_anti_affinity: _PodAffinity = _PodAffinity()
 
 
-class _Spread(Fields, frozen=True):
+class Spread(Fields, frozen=True):
     topology_key: str
     when_unsatisfiable: str = "DoNotSchedule"
+    max_skew: int = 1
+    min_domains: int = 1
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
 
 
 class _Named(Fields, frozen=True):
@@ -86,6 +99,10 @@ class _Ephemeral(Fields, frozen=True):
     volume_claim_template: ClaimTemplate
 
 
+class _LocalSource(Fields, frozen=True):
+    medium: str = ""
+
+
 class PodVolume(Fields, frozen=True):
     name: str = ""
     persistent_volume_claim: _ClaimSource | None = None
@@ -94,6 +111,15 @@ class PodVolume(Fields, frozen=True):
     azure_disk: Any = None
     cinder: Any = None
     gce_persistent_disk: Any = None
+    empty_dir: _LocalSource | None = None
+    host_path: _LocalSource | None = None
+
+    @property
+    def local_kind(self) -> str:
+        """`hostPath` or `emptyDir` if the volume keeps data on the node's disk, and otherwise empty."""
+        if self.host_path is not None:
+            return "hostPath"
+        return "emptyDir" if self.empty_dir is not None and self.empty_dir.medium != "Memory" else ""
 
     @property
     def is_inline_disk(self) -> bool:
@@ -112,13 +138,22 @@ class PodSpec(Fields, frozen=True):
     node_selector: dict[str, str] = {}
     affinity: _Affinity = _Affinity()
     tolerations: tuple[Toleration, ...] = ()
-    topology_spread_constraints: tuple[_Spread, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[PodVolume, ...] = ()
     resource_claims: tuple[_Named, ...] = ()
     scheduling_gates: tuple[_Named, ...] = ()
     priority: int | None = None
     priority_class_name: str = ""
     runtime_class_name: str = ""
+    termination_grace_period_seconds: int = 30
+
+    @property
+    def affinity_terms(self) -> tuple[AffinityTerm, ...]:
+        return self.affinity.pod_affinity.required
+
+    @property
+    def anti_affinity_terms(self) -> tuple[AffinityTerm, ...]:
+        return self.affinity.pod_anti_affinity.required
 
     def requests(self, *, defaulted: bool = True) -> Counter[str]:
         """The pod's effective requests, including one pod slot. Raises ValueError for an invalid quantity."""

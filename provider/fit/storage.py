@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from provider.fit.selectors import ANYWHERE, NODE_NAME, NodeSelector, Requirement, Terms, admits, equal_to
+from provider.fit.selectors import ANYWHERE, NODE_NAME, LabelSelector, NodeSelector, Requirement, Terms, admits
 from provider.kube.objects import Fields, Metadata
 from provider.model.labels import DEPRECATED_TWIN, REGION, ZONE
 from provider.model.quantity import parse_amount
@@ -26,18 +26,13 @@ class _Requests(Fields, frozen=True):
     requests: Quantities = {}
 
 
-class _LabelSelector(Fields, frozen=True):
-    match_labels: dict[str, str] = {}
-    match_expressions: tuple[Requirement, ...] = ()
-
-
 class _ClaimSpec(Fields, frozen=True):
     volume_name: str = ""
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
     resources: _Requests = _Requests()
-    selector: _LabelSelector = _LabelSelector()
+    selector: LabelSelector = LabelSelector()
 
     def __post_init__(self) -> None:
         _size(self.resources.requests)
@@ -68,6 +63,10 @@ class _VolumeAffinity(Fields, frozen=True):
     required: NodeSelector | None = None
 
 
+class _Csi(Fields, frozen=True):
+    driver: str = ""
+
+
 class _VolumeSpec(Fields, frozen=True):
     node_affinity: _VolumeAffinity = _VolumeAffinity()
     claim_ref: _Reference | None = None
@@ -75,6 +74,7 @@ class _VolumeSpec(Fields, frozen=True):
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
     capacity: Quantities = {}
+    csi: _Csi = _Csi()
 
     def __post_init__(self) -> None:
         _size(self.capacity)
@@ -109,12 +109,11 @@ class Volume(Fields, frozen=True):
     def suits(self, claim: ClaimTemplate) -> bool:
         """Whether this free volume could be bound to a claim of its class."""
         wanted = claim.spec
-        selector = (*equal_to(wanted.selector.match_labels), *wanted.selector.match_expressions)
         return (
             self.spec.volume_mode == wanted.volume_mode
             and _size(self.spec.capacity) >= _size(wanted.resources.requests)
             and set(self.spec.access_modes) >= set(wanted.access_modes)
-            and admits((selector,), self.metadata.labels)
+            and admits((wanted.selector.requirements,), self.metadata.labels)
         )
 
 

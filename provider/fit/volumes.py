@@ -1,16 +1,18 @@
 """Turns a pod's volume claims into rules, as the scheduler's volume binding does."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from provider.fit.label_rules import VolumePlace
 from provider.fit.pods import Pod
 from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.rules import Everywhere, Rule, doubt
 from provider.fit.selectors import ANYWHERE, Terms
-from provider.fit.storage import Claim, ClaimTemplate, StorageClass
+from provider.fit.storage import Claim, ClaimTemplate, StorageClass, Volume
 from provider.fit.workload_objects import CLAIMS, STORAGE_CLASSES, VOLUMES, UnseenError, WorkloadObjects
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
+ATTACH_LIMIT = doubt("how many volumes a node can attach")
 
 
 def volume_rules(pod: Pod, objects: WorkloadObjects) -> Iterator[Rule]:
@@ -21,7 +23,16 @@ def volume_rules(pod: Pod, objects: WorkloadObjects) -> Iterator[Rule]:
         except UnseenError as cause:
             yield doubt(f"volume {name}: {cause}")
     if claims or any(volume.is_inline_disk for volume in pod.spec.volumes):
-        yield doubt("how many volumes a node can attach")
+        yield ATTACH_LIMIT
+
+
+def bound_volumes(pod: Pod, objects: WorkloadObjects) -> Iterator[Volume]:
+    """Leaves out the claims and volumes that cannot be read."""
+    for name in _claims(pod):
+        with suppress(UnseenError):
+            claim = objects.get(CLAIMS, name, pod.metadata.namespace)
+            if claim and (volume := objects.get(VOLUMES, claim.spec.volume_name)):
+                yield volume
 
 
 def claim_name(stateful_set: Pod, template: ClaimTemplate, ordinal: int) -> str:

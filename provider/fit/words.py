@@ -15,6 +15,14 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def duration(seconds: float) -> str:
+    """Whole seconds below two minutes, and whole minutes above, such as `1h30m`."""
+    if seconds < 120:
+        return f"{max(0, round(seconds))}s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return "".join(f"{count}{unit}" for count, unit in ((hours, "h"), (minutes, "m")) if count)
+
+
 def rounded(resource: str, amount: int, *, up: bool = False) -> str:
     """What is needed is rounded up and what is left down, so that a miss never reads as a tie."""
     if not is_bytes(resource) or amount < MIB:

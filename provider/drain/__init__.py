@@ -1,0 +1,1 @@
+"""Whether the autoscaler could remove a Node, and all that keeps it. Nothing here does I/O."""
