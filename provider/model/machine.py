@@ -51,6 +51,13 @@ class Placement(Struct):
     """What a zone label in this region looks like."""
 
 
+class MemoryOverhead(NamedTuple):
+    """The memory that a platform's machines lose before the kernel reports any: a share plus a fixed amount."""
+
+    share: float
+    fixed: int
+
+
 class Hardware(Struct):
     """What the machine is."""
 
@@ -73,6 +80,12 @@ class Hardware(Struct):
     """The volume that Bottlerocket would keep the kubelet's data on."""
     unknown_disk: str = ""
     """Why the disk size in the machine template is not the size that the kubelet will see."""
+    memory_overhead: MemoryOverhead | None = None
+    """None: the platform has no measured rule, so the cautious one applies."""
+    cni_pods: Sourced[int] | None = None
+    """Replaces `network_pods` as the limit of an EKS managed node group, if the VPC CNI's settings change it."""
+    cluster_label_keys: tuple[str, ...] = ()
+    """Labels that follow from the cluster's add-ons, so that any Node of the Cluster can supply them."""
 
 
 class Launch(Struct):
@@ -111,6 +124,10 @@ class KubeletSettings(Struct):
     """If the kubelet's data is not on the root volume, the setting that says so."""
     own_disk_size: Sourced[int] | None = None
     huge_pages: Amounts = {}
+    filesystem_fixed: int = 0
+    """Bytes of the root volume that the image's own partitions take, besides `filesystem_share`."""
+    local_storage: bool = True
+    """False if the kubelet reports no ephemeral storage at all."""
 
 
 class LaunchFailure(Struct, frozen=True):
