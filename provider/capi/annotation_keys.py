@@ -1,4 +1,4 @@
-"""Every annotation that we or the in-tree provider read on a group, and which of them a wrong key was meant as."""
+"""Every annotation that we or the in-tree provider read on a group, and guesses at what a mistyped key meant."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ _OPTIONS = (
     *("scaledownunreadytime", "maxnodeprovisiontime", "maxnodestartuptime"),
 )
 _SERVERS_KEYS = tuple(OURS + name for name in ("removing", "observed-node", "last-failure"))
-# What else people call a setting, in letters and digits only.
+# Other names that people try for a setting, without case or punctuation.
 _OTHER_NAMES = {
     "cpu": ("cpus", "vcpu", "vcpus", "cores"),
     "memory": ("mem", "ram", "memorymb"),
@@ -41,7 +41,7 @@ _LONGEST_KEY = 317
 
 @lru_cache(maxsize=8)
 def group_keys(api_group: str) -> tuple[str, ...]:
-    """Those that a user writes, and that mean nothing on any object but a group."""
+    """The keys that a user writes on a group. They have no effect on any other object."""
     return (
         *bounds_keys(api_group),
         *(f"{api_group}/autoscaling-options-{option}" for option in _OPTIONS),
@@ -70,7 +70,8 @@ def near_misses(annotations: Mapping[str, str], api_group: str) -> Iterator[Find
         elif stem:
             names = (each.removeprefix(stem) for each in group_keys(api_group) if each.startswith(stem))
             fix = f"remove it. After {stem} only these are read: {', '.join(names)}"
-            fix += f". Any other resource goes in {OURS}resources" * (stem == CAPACITY)
+            if stem == CAPACITY:
+                fix += f". Any other resource goes in {OURS}resources"
         else:
             continue
         message = f"annotation {key[:_LONGEST_KEY]} is unknown, so it has no effect; {fix}"
@@ -79,7 +80,7 @@ def near_misses(annotations: Mapping[str, str], api_group: str) -> Iterator[Find
 
 @lru_cache(maxsize=1024)
 def meant_key(key: str, api_group: str) -> str | None:
-    """The further a key's domain is from ours, the nearer its name must be."""
+    """The known key that `key` most resembles. The less alike their domains are, the more alike the names must be."""
     known = known_keys(api_group)
     if key in known:
         return key
@@ -94,7 +95,7 @@ def meant_key(key: str, api_group: str) -> str | None:
         if near or (related and not candidate.startswith(OPENSHIFT)):
             score = max(_likeness(name, each) for each in (own_name, *_OTHER_NAMES.get(own_name, ())))
             enough = 0.66 if near and own_domain != api_group else 0.8  # Cluster API has many keys of its own
-        else:  # only a name that no other program would choose, or a slip in the key's punctuation
+        else:  # in an unrelated domain, match only a name that no other program uses, or wrong punctuation
             distinctive = "autoscal" in own_name or (not domain and "-" in own_name)
             score = max(_likeness(name, own_name) if distinctive else 0, 0 if domain else _likeness(key, candidate))
             enough = _NEAR
@@ -113,7 +114,7 @@ def _letters(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _likeness(one: str, other: str) -> float:
-    """From 0 to 1, whatever the case and punctuation. Two swapped letters count for much in a short name."""
+    """From 0 to 1, ignoring case and punctuation. The same letters in another order score at least 0.8."""
     one, other = _letters(one), _letters(other)
     matcher = SequenceMatcher(None, one, other, autojunk=False)
     if (most := matcher.quick_ratio()) < 0.6:

@@ -44,7 +44,7 @@ _FORMAT = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]{0,252})\s*=\s*\+?([0-9]{1,1
 
 class BoundsError(ValueError):
     def __init__(self, key: str, problem: object, written: str = "") -> None:
-        """`written` is the key to point at, where `key` itself is absent."""
+        """If the object lacks `key`, the error points at the annotation `written` instead."""
         super().__init__(f"annotation {key}: {problem}")
         self.place = annotation_place(written or key)
 
@@ -74,9 +74,9 @@ class Overrides(Struct):
     any_node: bool = False
     findings: list[Finding] = []
     named_node: bool = False
-    """The user vouches that the pool's provider honours delete-machine."""
+    """The user states that the pool's provider removes the Machine that is marked delete-machine."""
     removed_resources: Amounts = {}
-    """Those that the `resources` annotation sets to 0."""
+    """The resources that the `resources` annotation sets to 0."""
 
     @property
     def removes_accelerators(self) -> bool:
@@ -131,7 +131,7 @@ def read_overrides(annotations: dict[str, str], api_group: str) -> Overrides:
 
 
 def _read_resources(reader: Reader, overrides: Overrides) -> None:
-    """Zero means unset, as in-tree."""
+    """Zero means unset, as it does for the in-tree provider."""
     for resource, name in RESOURCE_ANNOTATIONS.items():
         if amount := reader.value(CAPACITY + name, partial(parse_amount, resource)):
             overrides.resources[resource] = Sourced(amount, _source(name))

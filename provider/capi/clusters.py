@@ -26,7 +26,7 @@ class TopologyEntry(Fields, frozen=True):
 
     @property
     def sole_failure_domain(self) -> object:
-        """As written, of whatever type: a wrong one must not keep the Cluster from decoding."""
+        """The value as written. Its type is not checked, so that a wrong one does not make the Cluster unreadable."""
         return None
 
 

@@ -43,7 +43,7 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     """In seconds since 1970."""
     type: _Name
     zone: _Name
-    """Like the type and the subnet, empty if it is not known."""
+    """The type, the zone and the subnet are each empty if they are not known."""
     market: Market
     subnet: _Name = ""
     scope: QuotaScope = QuotaScope.FAMILY

@@ -41,7 +41,7 @@ class Machine(Struct, frozen=True, gc=False):
     provider_id: str
     failure_domain: str
     infrastructure: Reference | None
-    """Kept only until there is a Node: it is read for nothing but failed launches."""
+    """Only needed to detect a failed launch, so it is dropped once the Machine has a Node."""
     node_name: str
     healthy: bool
     """Running, and nothing says that its Node is in trouble."""
@@ -53,9 +53,9 @@ class Machine(Struct, frozen=True, gc=False):
     failure_reason: str
     failure_message: str
     possible_owners: tuple[GroupId, ...] = ()
-    """Kept only while it is held."""
+    """The groups that may own it. Set only while it has our finalizer."""
     removal_token: str = ""
-    """That of the entry for which it was deleted."""
+    """The token of the `removing` entry for which it was deleted."""
 
     @property
     def held(self) -> bool:
@@ -132,7 +132,7 @@ def decode_machine(raw: Json) -> tuple[Identity, Machine]:
 
 
 def index_machine(value: Machine | Broken) -> Iterator[Hashable]:
-    """By its owner's id, by provider key, by cluster, and by failure domain within the cluster."""
+    """Indexes a Machine by its owner's id, by provider key, by cluster, and by failure domain within the cluster."""
     if isinstance(value, Broken):
         if owner := _owner(value.metadata):
             yield GroupId(owner.kind, value.metadata.namespace, owner.name)
@@ -151,7 +151,7 @@ def index_machine(value: Machine | Broken) -> Iterator[Hashable]:
 
 
 def possible_owners(metadata: Metadata, api_group: str) -> tuple[GroupId, ...]:
-    """The deployment first. Labels count beside the owner, since Cluster API adopts an orphan by them."""
+    """The deployment comes first. Labels count as well as the owner, since Cluster API adopts an orphan by them."""
     owner = _owner(metadata) or Owner(SET, metadata.labels.get(f"{api_group}/set-name", ""))
     named = ((DEPLOYMENT, metadata.labels.get(f"{api_group}/deployment-name")), (owner.kind, owner.name))
     return tuple(GroupId(kind, metadata.namespace, name) for kind, name in named if name)

@@ -1,4 +1,4 @@
-"""The workload cluster's Nodes, less everything that changes with a heartbeat."""
+"""The workload cluster's Nodes, without the fields that change with a heartbeat."""
 
 from collections.abc import Hashable, Iterator
 from sys import intern
@@ -87,7 +87,7 @@ NODES: Kind[Node] = Kind("", "Node", _decode_node, _index_node, namespaced=False
 
 
 def find_node(view: View, provider_id: str, name: str = "") -> Node | None:
-    """Names are reused, so a name counts only where one side has no provider id to go by."""
+    """Node names are reused, so the name is matched only if the Machine or the Node has no provider id."""
     if provider_id:
         nodes = [node for node in view.find(NODES, provider_key(provider_id)) if isinstance(node, Node)]
         if nodes:

@@ -1,4 +1,4 @@
-"""What `observed-node` holds, and what it must not."""
+"""The content of the `observed-node` annotation, and its validation."""
 
 from msgspec import Struct
 
@@ -7,7 +7,7 @@ from provider.model.quantity import CPU, DISK, MEMORY, PODS, accelerators, parse
 
 
 class Expected(Struct, frozen=True):
-    """What the manifests said when the Node was seen. What they say otherwise later is a change."""
+    """What the manifests said when the Node was seen. Comparing with it shows what was edited since."""
 
     labels: dict[str, str]
     platform: dict[str, str]
@@ -24,13 +24,13 @@ class Observation(Struct, frozen=True):
 
     fingerprint: str
     placement: str
-    """A hash of the zone and subnet settings, which the fingerprint sets aside."""
+    """A hash of the zone and subnet settings, which the fingerprint leaves out."""
     node: str
     capacity: dict[str, str]
     allocatable: dict[str, str]
     labels: dict[str, str]
     particular: tuple[str, ...] = ()
-    """Label keys on which the Nodes disagreed, so that the last Node standing does not teach them."""
+    """Label keys on which the Nodes disagreed. They are not learned later, when only one Node is left."""
     hardware: str = ""
     """A hash of the machine's type or size. The first release wrote neither this nor `expected`."""
     expected: Expected | None = None

@@ -26,7 +26,7 @@ from provider.model.places import Place, field_source
 
 T = TypeVar("T")
 _EMPTY = Raw(b"{}")
-# Controllers keep a pool's instances and its join token in the spec. What their manager writes is no edit.
+# Controllers keep a pool's instances and its join token in the spec. Their writes are not a user's edit.
 _CONTROLLERS_FIELDS = re.compile(rb'"f:(providerIDList|token)"')
 
 
@@ -34,7 +34,7 @@ class Resource(Struct, frozen=True):
     kind: str
     name: str
     spec_path: str
-    """Where `spec` stands in the object: a template wraps it."""
+    """The path of `spec` in the object. In a template it is spec.template.spec."""
     spec_json: bytes
     status_json: bytes
     edited: str
@@ -48,7 +48,7 @@ class Resource(Struct, frozen=True):
         return self._read(self.status_json, "status", shape, host_variables=False)
 
     def source(self, field: str) -> str:
-        """Names a field of `spec`, or of `status` if it starts so."""
+        """Names a field. The path is relative to `spec`, unless it starts with `status.`."""
         path = field if field.startswith("status.") else f"{self.spec_path}.{field}"
         return field_source(self.kind, self.name, path)
 
@@ -80,7 +80,7 @@ def digest(value: object) -> str:
 def find_resource(
     view: View, namespace: str, reference: Reference, findings: list[Finding], if_absent: Finding | None = None
 ) -> Resource | None:
-    """Notes why the object cannot be read: `if_absent` once it is known not to exist, not while it is unseen."""
+    """Adds a finding if the object cannot be read. `if_absent` is added only once a list has shown it is missing."""
     kind = resource_kind(reference)
     problem = view.problem(kind, namespace)
     view.waiting |= problem is None

@@ -38,7 +38,7 @@ class MachineTemplate(Struct, frozen=True):
     taints: tuple[Taint, ...]
     version: str
     failure_domains: tuple[str, ...]
-    """A pool's are in its own spec, and may be several; providers do not read the one in its template."""
+    """A pool may have several, in spec.failureDomains. Providers ignore the one in a pool's template."""
     infrastructure: Reference | None
     bootstrap: Reference | None
 
@@ -70,7 +70,7 @@ class Scalable(Struct, frozen=True):
 
     @property
     def of_rancher(self) -> bool:
-        """Rancher hears of a new size only through a write to /scale, and else puts the old one back."""
+        """Rancher notices a new size only if it is written to /scale. Otherwise it restores the old one."""
         return _RANCHER_POOL in self.labels and not self.deployment
 
 
@@ -183,7 +183,7 @@ def index_scalable(value: Scalable | Broken) -> Iterator[Hashable]:
 
 
 def owns(owner: Scalable, reference: Owner | None) -> bool:
-    """The uid tells a re-created owner from the one that made the object."""
+    """The uid is compared too, since an owner that was re-created under the same name is another object."""
     return (
         reference is not None
         and (reference.kind, reference.name) == (owner.id.kind, owner.id.name)

@@ -17,7 +17,7 @@ def read_any_resources(reader: Reader, key: str) -> Amounts:
     amounts: Amounts = {}
     for resource, amount in reader.items(key, _resource):
         if amounts.setdefault(resource, Sourced(amount, annotation_source(key))).value != amount:
-            reader.reject(key, f"{resource} stands a second time, with another amount")
+            reader.reject(key, f"{resource} is given twice, with different amounts")
     return amounts
 
 

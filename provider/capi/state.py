@@ -31,9 +31,9 @@ class Removal(Struct, frozen=True, rename="camel", omit_defaults=True):
     only_without_node: bool = False
     """It was chosen for having no Node, and is spared if it gets one."""
     subtracted: bool = False
-    """An instance of a pool without Machines. Its entry only makes a repeated call harmless."""
+    """`replicas` is already lowered, as in a pool without Machines. The entry only makes a repeated call harmless."""
     token: str = ""
-    """If set, only a Machine that was given it before its deletion counts as deleted for this entry."""
+    """If set, `replicas` is lowered only if the Machine was annotated with this token before it was deleted."""
 
 
 Removals = dict[str, Removal]
@@ -57,12 +57,12 @@ def is_object_name(name: str) -> bool:
 
 
 def read_removals(annotations: dict[str, str]) -> Removals:
-    """Less the entries that cannot be acted on. Raises ValueError."""
+    """Leaves out the entries that are not valid. Raises ValueError."""
     return {key: entry for key, entry in _entries(annotations).items() if entry}
 
 
 def removals_problem(annotations: dict[str, str]) -> str:
-    """What of the annotation cannot be acted on, if anything. Raises NewerFormatError."""
+    """What is wrong with the annotation, or an empty string. Raises NewerFormatError."""
     try:
         keys = [key for key, entry in _entries(annotations).items() if entry is None]
     except NewerFormatError:
@@ -91,12 +91,12 @@ def _entry(raw: msgspec.Raw) -> Removal | None:
 
 
 def read_observation(annotations: dict[str, str]) -> Observation | None:
-    """The latest. Raises ValueError."""
+    """The latest observation. Raises ValueError."""
     return next(iter(read_observations(annotations)), None)
 
 
 def read_observations(annotations: dict[str, str]) -> tuple[Observation, ...]:
-    """The latest, then those of the types that the group had before. Raises ValueError."""
+    """The latest observation, then those of the machine types that the group had before. Raises ValueError."""
     if OBSERVED_NODE not in annotations:
         return ()
     text = annotations[OBSERVED_NODE]
@@ -107,7 +107,7 @@ def read_observations(annotations: dict[str, str]) -> tuple[Observation, ...]:
 
 
 def write_observation(observation: Observation, others: Sequence[Observation] = ()) -> str:
-    """What the first release did not have is in fields that it skips, so that a rollback still reads the rest."""
+    """The first release ignores the fields that were added later, so it still reads this after a rollback."""
     fields = msgspec.structs.asdict(observation) | {"others": others[:MAX_OTHER_TYPES]}
     unset = [name for name in ("hardware", "expected", "others") if not fields[name]]
     return write_json({"version": FORMAT_VERSION} | {name: fields[name] for name in fields if name not in unset})

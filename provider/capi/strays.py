@@ -9,11 +9,11 @@ _SUSPECT = re.compile(r"autoscal|capi-provider|^machine\.openshift\.io/|/(paused
 
 class Stray(NamedTuple):
     path: str
-    """Of the map that holds it."""
+    """The path of the labels or annotations that hold the key."""
     key: str
     value: object
 
 
 def strays(path: str, entries: Mapping[str, object]) -> tuple[Stray, ...]:
-    """A first, cheap sieve, so that the store need not keep every annotation of every object."""
+    """A cheap first filter, so that the store need not keep every annotation of every object."""
     return tuple(Stray(path, key, value) for key, value in entries.items() if _SUSPECT.search(key))

@@ -68,7 +68,7 @@ class FleetBuilder:
         self._assembled: dict[GroupId, _Assembled] = {}
 
     def build(self) -> Fleet:
-        """The same object as before if nothing changed, and so is each group that did not."""
+        """Returns the previous Fleet if nothing changed. Otherwise each unchanged group is still the same object."""
         with self._store.lock:
             changes, now = self._store.take_changes(), self._clock()
             if not changes and now < self.fleet.expires:
@@ -98,7 +98,7 @@ class FleetBuilder:
         return set().union(*(view.kinds for view in views)), set().union(*(view.queries for view in views))
 
     def sample_kinds(self) -> set[Kind[Any]]:
-        """The providers' kinds that one group of each make looks for. It spares a command whole builds to find them."""
+        """The providers' kinds that the groups need, found from one group per kind of template without a full build."""
         view, samples = View(self._store), {}
         for kind in self._settings.kinds.scalables.values():
             for each in view.find(kind, CANDIDATES):
@@ -119,7 +119,7 @@ class FleetBuilder:
         return _alone(group_id, lambda: read_state(view, self._settings, group_id))
 
     def _is_foreign(self, view: View, cluster: tuple[str, str]) -> bool:
-        """It has healthy Machines, and none of its Nodes is in our workload cluster."""
+        """Whether the Cluster has healthy Machines, yet none of its Nodes is in our workload cluster."""
         has_healthy = False
         for machine in view.find(self._settings.kinds.machines, in_cluster(*cluster)):
             if isinstance(machine, Machine):
@@ -147,7 +147,7 @@ class FleetBuilder:
 
 
 def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:
-    """A fault of ours that one group's objects provoke must not take the other groups down."""
+    """If one group's objects trigger a bug, only that group is left out."""
     try:
         return work()
     except Exception as failure:

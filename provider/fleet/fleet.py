@@ -29,7 +29,7 @@ class Fleet(Struct, frozen=True):
         raise NotFoundError(f"there is no node group {group_id[:300]!r}; ids are <Kind>/<namespace>/<name>")
 
     def group_id_for_node(self, provider_id: str, name: str) -> str | None:
-        """Names are reused, so one counts only for a node with no provider id."""
+        """Node names are reused, so the name is matched only for a node with no provider id."""
         if not provider_id:
             return self.node_keys.get(name_key(name))
         if group_id := self.node_keys.get(provider_key(provider_id)):
@@ -38,7 +38,7 @@ class Fleet(Struct, frozen=True):
         return placeholder.group if placeholder else None
 
     def showing_write(self, newer: NodeGroup) -> "Fleet":
-        """With one group's size and instances brought up to date, while all bounds hold still."""
+        """A copy in which one group has its new size and instances. Its min and max stay as they were."""
         old = self.groups[newer.id]
         group = structs.replace(newer, min_size=old.min_size, max_size=old.max_size)
         return structs.replace(self, groups=self.groups | {group.id: group}, node_keys=self.node_keys | group.node_keys)

@@ -30,7 +30,7 @@ class Placeholder(NamedTuple):
     group: str
     machine: str | None
     target: int | None
-    """Of a replica with no Machine: the group's target size when it was listed. Once that has changed the id
+    """For a replica with no Machine: the group's target size when the id was listed. Once that has changed, the id
     deletes nothing, which makes a repeated call harmless."""
 
 
@@ -45,7 +45,7 @@ def list_instances(
     """`room` is how many machines DeleteNodes would accept.
 
     The autoscaler deletes a failed instance at once, and "fixes" a size that its instances do not add up to.
-    A refusal of either ends its loop for every group, so neither may be provoked where it would be refused.
+    If we reject either call, its loop ends for every group. So the list never prompts a call that we would reject.
     """
     instances = []
     errors_left = room

@@ -1,4 +1,4 @@
-"""What one group's objects tell of its launches: what it asks the cloud for, what was refused, and what came."""
+"""A group's launches: what it asks the cloud for, what was refused, and what launched."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Launches(NamedTuple):
     stored: Refusal | None = None
     may_write: bool = True
     current: Refusal | None = None
-    """Of the Machines that are failing now."""
+    """The refusal that its failing Machines show now."""
     newest_launched: int = 0
     """When the newest Machine of this offering that has an instance was created."""
     stored_has_launched: bool = False
@@ -107,12 +107,12 @@ def _refusal(last: Member, failing: list[Member], offering: Offering, rules: Fai
 
 
 def _failed_at(member: Member) -> int:
-    """From the objects and not from our clock, so that replicas and commands agree."""
+    """The time is taken from the objects and not from our clock, so that replicas and commands agree."""
     return max(_seconds(member.machine.created if member.machine else ""), _seconds(member.failed_at))
 
 
 def _seconds(timestamp: str) -> int:
-    """0 for what is no time, as in a file written by hand."""
+    """0 if the timestamp is missing or not valid, as in a file written by hand."""
     try:
         return max(0, min(int(datetime.fromisoformat(timestamp).timestamp()), 2**36))
     except (ValueError, OverflowError):

@@ -31,7 +31,7 @@ class Member(Struct, frozen=True, gc=False):
 
     @property
     def has_node(self) -> bool:
-        """Cluster API's word counts too: our view of the Nodes may be behind."""
+        """The Machine's nodeRef counts too, since our view of the Nodes may be behind."""
         return self.node is not None or bool(self.machine and self.machine.node_name)
 
     @property

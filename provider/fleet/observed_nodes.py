@@ -1,4 +1,4 @@
-"""Finds the real Nodes that may speak for a group, and decides what to remember of them."""
+"""Finds the real Nodes from which a group's template can learn, and decides what to remember of them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class ObservedNodes(NamedTuple):
     """A patch of the group's annotations, if `observed-node` is out of date."""
     fingerprint: str = ""
     lineage: str = ""
-    """By these two, siblings find each other. Empty for a group that cannot learn."""
+    """Groups with the same fingerprint or lineage learn from each other. Both are empty if a group cannot learn."""
     needs_size: bool = False
 
 
@@ -97,7 +97,7 @@ def read_domain_labels(view: View, kinds: Kinds, group: Scalable, blueprint: Blu
 
 
 def _read_stored(group: Scalable, findings: list[Finding]) -> tuple[tuple[Observation, ...], bool]:
-    """And whether the annotation may be written."""
+    """The stored observations, and whether the annotation may be overwritten."""
     try:
         stored = read_observations(group.annotations)
         if not all(CPU in each.allocatable and MEMORY in each.allocatable for each in stored):
@@ -149,7 +149,7 @@ def _up_to_date_nodes(
 
 
 def _matches_pool(node: Node, pool: Scalable, blueprint: Blueprint, revision: Revision) -> bool:
-    """A pool keeps no record of its revisions, so the Node itself must fit."""
+    """A pool keeps no record of its revisions, so the Node's type, version and age are compared instead."""
     wanted_type = blueprint.launch.hardware.labels.get(INSTANCE_TYPE)
     minors = {".".join(version.split(".")[:2]) for version in (pool.template.version, node.kubelet_version) if version}
     same_type = not wanted_type or node.labels.get(INSTANCE_TYPE, wanted_type.value) == wanted_type.value
@@ -172,7 +172,7 @@ class Siblings:
                 self._by_lineage.setdefault(each.lineage, observed_node)
 
     def best(self, own: ObservedNodes) -> ObservedNode | None:
-        """This version before an earlier one, a live Node before a remembered one, and its own before others."""
+        """Prefers the current version to an earlier one, then a live Node to a remembered one, then the group's own."""
         current = own.remembered if own.remembered and not own.remembered.other_version else None
         best = own.live or self._live.get(own.fingerprint) or current or self._remembered.get(own.fingerprint)
         if best := best or own.remembered or self._earlier.get(own.fingerprint):

@@ -14,7 +14,7 @@ from provider.model.findings import Code, Finding, error, warning
 from provider.model.places import annotation_place
 
 OUR_MARK = "capi-provider@"
-"""Starts the value of a delete-machine mark that we set; the time follows."""
+"""The prefix of the value of a delete-machine mark that we set. The time follows it."""
 
 
 class Hold(StrEnum):
@@ -58,7 +58,7 @@ def is_paused(group: Scalable, cluster: Cluster | None) -> bool:
 
 
 def is_rolling_out(sets: Collection[Scalable]) -> bool:
-    """Then a decrement could land on another set than the named Machine's.
+    """During a rollout, lowering `replicas` could shrink another set than the named Machine's.
 
     That includes an old set that still holds every replica, as under OnDelete or with no surge.
     """

@@ -31,7 +31,7 @@ class Share(NamedTuple):
 class GroupSet(NamedTuple):
     id: SetId
     max: int
-    """The lowest that a member states."""
+    """The lowest limit that any member states."""
     size: int
     members: list[Share]
 

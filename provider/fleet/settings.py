@@ -50,7 +50,7 @@ class Settings:
     dry_run: bool = False
     from_files: bool = False
     max_spot_refusals: int = DEFAULT_SPOT_REFUSALS
-    """After so many spot groups of a set were refused, all of them are capped. 0: never."""
+    """Once this many spot groups of a set were refused, all its spot groups are capped. 0 turns that off."""
 
     @classmethod
     def from_environment(

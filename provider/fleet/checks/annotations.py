@@ -1,4 +1,4 @@
-"""Annotations that have no effect because of their spelling, or of where they stand."""
+"""Annotations that have no effect because they are mistyped or in the wrong place."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +18,7 @@ TOPOLOGY_ENTRY = "an entry in spec.topology.workers"
 
 
 def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iterator[Finding]:
-    """Also for an object that is no group, since such a mistake may be the reason."""
+    """Runs for objects that are left out too, since such a mistake may be why they are."""
     api_group, annotations, namespace, template = group.api_group, group.annotations, group.id.namespace, group.template
     yield from near_misses(annotations, api_group)
     for path, key, _ in (*strays("metadata.annotations", annotations), *group.strays):
@@ -36,7 +36,7 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
         references += (cluster.infrastructure, cluster.control_plane)
     for reference in filter(None, references):
         kind = resource_kind(reference)
-        if settings.from_files:  # a server starts no watch for this, and makes do with the kinds that it has
+        if settings.from_files:  # the server starts no watch just for this, and checks only the kinds that it has
             view.problem(kind, namespace)
         if isinstance(found := view.get(kind, namespace, reference.name), Resource):
             owner = TOPOLOGY_ENTRY if from_class else _GROUP
@@ -58,7 +58,7 @@ def cluster_mistakes(cluster: Cluster, annotations: dict[str, str], api_group: s
 def misplaced(
     found: Iterable[Stray], annotations: dict[str, str], api_group: str, owner: str, kind: str = "", name: str = ""
 ) -> Iterator[Finding]:
-    """`annotations` are the group's. A topology, or kustomize's commonAnnotations, copies them to other places too."""
+    """A copy of one of the group's `annotations` is not reported: topologies and kustomize make such copies."""
     for path, key, value in found:
         meant = meant_key(key, api_group)
         # On another object, `paused` is meant for that one.
@@ -66,5 +66,6 @@ def misplaced(
         if meant and meant in wanted and value not in (annotations.get(key), annotations.get(meant)):
             holder = f" of {kind}/{name.partition('@')[0]}" if kind else ""  # a class's template, not a group's copy
             message = f"{key} has no effect on the group in {path}{holder}; move it to metadata.annotations of {owner}"
-            message += f", as {meant}" * (meant != key)
+            if meant != key:
+                message += f", as {meant}"
             yield warning(Code.MISPLACED_ANNOTATION, message, Place(f"{path}[{key}]", kind, name))

@@ -21,17 +21,16 @@ def check_gpu_label(state: GroupState, template: Template) -> Iterator[Finding]:
         return
     nodes = [member.node for member in state.members if member.node]
     # The annotation labels only the template, and it is the real Node that needs the label.
-    from_birth = GPU_LABEL in state.blueprint.kubelet.labels or GPU_LABEL in hardware.labels
-    # Where the kubelet's labels cannot be read, the annotation is the user's only way to vouch for them.
+    set_by_kubelet = GPU_LABEL in state.blueprint.kubelet.labels or GPU_LABEL in hardware.labels
+    # Where the kubelet's labels cannot be read, the annotation is the user's only way to state them.
     unread = not state.group.template.bootstrap or any(f.code is Code.BOOTSTRAP_NOT_READ for f in state.findings)
     seen = all(GPU_LABEL in node.labels for node in nodes) if nodes else unread and GPU_LABEL in template.labels
-    if not (from_birth or seen):
+    if not (set_by_kubelet or seen):
+        also = f", and where the manifests do not show those, also to {CAPACITY}labels" if unread else ""
         yield warning(
             Code.GPU_LABEL_MISSING,
             f"its nodes lack the label {GPU_LABEL}, so until the device plugin starts the autoscaler takes a new "
-            f"one to have no GPU, and starts another. Add {GPU_LABEL}=TYPE to the kubelet's node-labels"
-            + f", and where the manifests do not show those, also to {CAPACITY}labels"
-            * unread,
+            f"one to have no GPU, and starts another. Add {GPU_LABEL}=TYPE to the kubelet's node-labels{also}",
             _node_labels_source(state),
         )
 
@@ -43,7 +42,7 @@ def _node_labels_source(state: GroupState) -> Place | str:
 
 
 def check_gpus(state: GroupState, template: Template) -> Iterator[Finding]:
-    """For a template without any."""
+    """For a template that has no GPUs, although the machine may."""
     hardware = state.blueprint.launch.hardware
     if partitions := gpu_partitions(plain(template.labels)):
         key, value = partitions.popitem()
@@ -56,7 +55,7 @@ def check_gpus(state: GroupState, template: Template) -> Iterator[Finding]:
     elif hardware.accelerated and not state.overrides.removes_accelerators:
         name = hardware.labels.get(INSTANCE_TYPE)
         message = (
-            f"{name.value if name else 'the machine'} has GPUs or like devices that the template lacks, so no pod "
+            f"{name.value if name else 'the machine'} has GPUs or similar devices that the template lacks, so no pod "
             f"that needs one wakes the group. Add what a Node will offer, or 0 if they go unused:\n"
             f'  {RESOURCES}: "{NVIDIA_GPU}=<count>"'
         )

@@ -1,4 +1,4 @@
-"""Every finding of a fleet: each group's own, and those that only the whole shows."""
+"""Every finding of a fleet: each group's own, and those about the fleet as a whole."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ class Reported(NamedTuple):
 def report(
     fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings, others: Sequence[Reported] = ()
 ) -> list[Reported]:
-    """`topologies` are those whose groups have not been worked out."""
+    """`topologies` are the Clusters with a ClusterClass whose groups have not been worked out."""
     found = [*others, *(Reported(group.id, finding) for group in fleet.groups.values() for finding in group.findings)]
     found += (Reported(key, left.finding) for key, left in fleet.left_out.items() if left.finding)
     found += (Reported(key, finding) for key, left in fleet.left_out.items() for finding in left.mistakes)
@@ -59,7 +59,7 @@ def report(
 
 
 def _once_per_object(found: list[Reported]) -> list[Reported]:
-    """Each group notices a misplaced annotation on its Cluster, or on a template that it shares."""
+    """Reports a misplaced annotation on a Cluster or a shared template once, although each group finds it."""
     first: dict[object, Reported] = {}
     for position, reported in enumerate(found):
         group, finding = reported
@@ -71,7 +71,7 @@ def _once_per_object(found: list[Reported]) -> list[Reported]:
 def _check_topologies(fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings) -> Iterator[Reported]:
     """Entries whose group is at hand have been checked as that group."""
     api_group = settings.kinds.group
-    made = {id(topology_entry(group.state)) for group in fleet.groups.values()}
+    checked = {id(topology_entry(group.state)) for group in fleet.groups.values()}
     for cluster in topologies:
         if isinstance(cluster, Broken):
             yield Reported(
@@ -86,13 +86,13 @@ def _check_topologies(fleet: Fleet, topologies: Sequence[Cluster | Broken], sett
             ]
             for entry, at in entries:
                 findings = chain(check_topology_entry(entry, api_group), entry_mistakes(entry, api_group))
-                for finding in findings if id(entry) not in made else ():
+                for finding in findings if id(entry) not in checked else ():
                     place = at._replace(path=f"{at.path}.{finding.place.path}") if finding.place else at
                     yield Reported(cluster_id, replace(finding, place=place))
 
 
 def balancing_labels(groups: list[NodeGroup]) -> list[str]:
-    """Never one that a user has set to tell groups apart: ignoring it would merge them."""
+    """The labels that differ only by zone. One that a user set to tell groups apart is never among them."""
     by_cluster: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
     for group in groups:
         by_cluster[group.state.group.id.namespace, group.state.group.cluster_name].append(group)
