@@ -12,17 +12,18 @@ from provider.capi.annotations import Bounds
 from provider.capi.machines import Machine, in_cluster
 from provider.capi.nodes import find_node
 from provider.capi.scalables import CANDIDATES, GroupId
-from provider.fleet.caps.restrictions import Restrictions
+from provider.fleet.caps.addresses import counted_subnet, promised_addresses
+from provider.fleet.checks.left_out import foreign_cluster, internal_error
 from provider.fleet.fleet import Fleet
-from provider.fleet.node_group import Neighbours, NodeGroup, assemble, promised_addresses
+from provider.fleet.node_group import Neighbours, NodeGroup, assemble
 from provider.fleet.observed_nodes import Siblings
+from provider.fleet.restrictions import Restrictions
 from provider.fleet.rules import LeftOut, group_bounds
 from provider.fleet.settings import Settings
 from provider.fleet.state import GroupState, read_state
 from provider.kube.objects import Broken, Kind
 from provider.kube.store import Store, View
 from provider.model.facts import Query
-from provider.model.findings import Code, error
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -78,7 +79,11 @@ class FleetBuilder:
             states = [result for result in results.values() if isinstance(result, GroupState)]
             foreign = self._foreign.update({each.cluster_key for each in states}, changes)
             left_out = {str(key): result for key, result in results.items() if isinstance(result, LeftOut)}
-            left_out |= {str(s.group.id): _foreign(s) for s in states if foreign[s.cluster_key]}
+            left_out |= {
+                str(each.group.id): LeftOut.because(foreign_cluster(each.group.cluster_name))
+                for each in states
+                if foreign[each.cluster_key]
+            }
             self._assemble([each for each in states if not foreign[each.cluster_key]])
             groups, node_keys = {}, {}
             for group_id, (_, _, group) in self._assembled.items():
@@ -132,12 +137,12 @@ class FleetBuilder:
         siblings = Siblings(each.observed_nodes for each in states)
         promised: Counter[str] = Counter()
         for each in states:
-            if subnet := _counted_subnet(each):
+            if subnet := counted_subnet(each):
                 promised[subnet] += promised_addresses(each)
 
         assembled = {}
         for each in states:
-            neighbours = Neighbours(siblings.best(each.observed_nodes), promised.get(_counted_subnet(each), 0))
+            neighbours = Neighbours(siblings.best(each.observed_nodes), promised.get(counted_subnet(each), 0))
             entry = self._assembled.get(each.group.id)
             if entry is None or entry.state is not each or entry.neighbours != neighbours:
                 group = _alone(each.group.id, partial(assemble, each, neighbours, self._settings))
@@ -152,19 +157,4 @@ def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:
         return work()
     except Exception as failure:
         log.exception("cannot build the group", group=str(group_id))
-        message = f"its objects caused an internal error ({failure!r}); please report it"
-        return LeftOut(message, error(Code.BAD_OBJECT, message))
-
-
-def _counted_subnet(each: GroupState) -> str:
-    placement = each.blueprint.launch.placement
-    return placement.subnet.value if placement.subnet and placement.free_addresses is not None else ""
-
-
-def _foreign(each: GroupState) -> LeftOut:
-    message = (
-        f"Cluster/{each.group.cluster_name} has running Machines, but none of their Nodes is in the workload "
-        "cluster, so the autoscaler would delete them as unregistered. Point --workload-kubeconfig at that "
-        "cluster, or leave it out with --node-group-auto-discovery=clusterapi:clusterName=NAME"
-    )
-    return LeftOut(message, error(Code.FOREIGN_CLUSTER, message))
+        return LeftOut.because(internal_error(failure))

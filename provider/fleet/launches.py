@@ -4,15 +4,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from provider.capi.clusters import Cluster
-from provider.capi.last_failure import LAST_FAILURE, MAX_MACHINES, NAME_LENGTH, Market, Refusal, read_last_failure
+from provider.capi.last_failure import MAX_MACHINES, NAME_LENGTH, Market, Refusal, read_last_failure
 from provider.capi.scalables import Scalable, owns
 from provider.capi.state import NewerFormatError
 from provider.clouds.contract import FailureRules
+from provider.fleet.checks.stored import ignored_last_failure
 from provider.fleet.members import Member, Membership
 from provider.kube.store import View
-from provider.model.findings import Code, Finding, warning
+from provider.model.findings import Finding
 from provider.model.labels import INSTANCE_TYPE, ZONE
-from provider.model.places import annotation_place
 from provider.predict.blueprint import Blueprint, read_blueprint
 
 
@@ -66,10 +66,6 @@ def read_launches(
     created = (m.machine.created for m in launched if m.machine and not (old_sets and _owner_among(old_sets, m)))
     retried = stored is not None and any(m.machine and m.machine.name in stored.machines for m in launched)
     return Launches(offering, stored, may_write, current, _seconds(max(created, default="")), retried)
-
-
-def ignored_last_failure(why: object) -> Finding:
-    return warning(Code.BAD_ANNOTATION, f"annotation {LAST_FAILURE} is ignored: {why}", annotation_place(LAST_FAILURE))
 
 
 def _offering(owner: Scalable, blueprint: Blueprint) -> Offering:

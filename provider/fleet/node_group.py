@@ -8,14 +8,16 @@ from msgspec.structs import replace
 from provider.capi.annotations import Bounds
 from provider.capi.machines import provider_key
 from provider.capi.scalables import POOL
-from provider.fleet.caps.cap import Cap, binding, cap_findings, own_caps
+from provider.fleet.caps.cap import Cap
 from provider.fleet.caps.refusals import LastFailure
+from provider.fleet.caps.registry import CapInputs, find_caps
 from provider.fleet.checks.group import check_group
+from provider.fleet.checks.growth import cap_findings
 from provider.fleet.instances import Instance, list_instances
 from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
 from provider.fleet.state import GroupState
-from provider.model.findings import Code, Finding, Severity, warning
+from provider.model.findings import Code, Finding, Severity
 from provider.model.machine import Sourced
 from provider.predict.prices import node_price
 from provider.predict.template import Evidence, ObservedNode, Template, predict
@@ -50,8 +52,9 @@ class NodeGroup(Struct, frozen=True):
     caps: tuple[Cap, ...] = ()
     """Why `max_size` is below the group's own max. The first is the one that holds."""
     own_max: int = UNBOUNDED
-    """Before any cap."""
+    """The max before any cap."""
     last_failure: LastFailure | None = None
+    cap_inputs: CapInputs = CapInputs(Bounds(0, UNBOUNDED))
 
     @property
     def target(self) -> int:
@@ -77,54 +80,56 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     evidence = Evidence(neighbours.observed_node, own, state.domain_labels)
     template = predict(group, state.overrides, state.blueprint, evidence, settings.default_arch)
 
-    findings = [*state.findings, *template.findings]
-    pool = _pool_limits(state, findings)
-    high = max(0, min(state.bounds.max, pool.max))
-    low = min(max(state.bounds.min, pool.min), high)
-    room = 0 if state.hold else max(0, target - low)
-    caps = binding(own_caps(state, neighbours.promised_addresses, Bounds(low, high), room), high)
-    cap = caps[0].max if caps else None
-    findings += cap_findings(caps, high)
-    findings += check_group(state, template, from_files=settings.from_files)
+    findings = [*state.findings, *template.findings, *check_group(state, template, from_files=settings.from_files)]
     if settings.from_files:
         findings = [replace(f, severity=Severity.INFO) if f.code in _EXPECTED_ON_FILES else f for f in findings]
 
-    min_size, max_size = low, high if cap is None else cap
+    pool = _pool_limits(state)
+    high = max(0, min(state.bounds.max, pool.max))
+    low = min(max(state.bounds.min, pool.min), high)
+    removable = 0 if state.hold else max(0, target - low)
+    min_size, max_size = low, high
     if state.hold is Hold.PAUSED:
         min_size = max_size = target
     elif state.hold:
-        min_size, max_size = max(low, target), max(max_size, target)
+        min_size, max_size = max(low, target), max(high, target)
     group_id = str(group.id)
     keys = [provider_key(member.provider_id) for member in state.members if member.provider_id]
     keys += [name_key(member.node.name) for member in state.members if member.node]
-    return NodeGroup(
+    uncapped = NodeGroup(
         id=group_id,
         state=state,
         min_size=min_size,
         max_size=max_size,
-        limits=Bounds(pool.min, pool.max if cap is None else cap),
-        capped=cap is not None,
-        instances=list_instances(group.id, state.members, target, room, can_decrease=group.id.kind != POOL),
+        limits=pool,
+        capped=False,
+        instances=list_instances(group.id, state.members, target, removable, can_decrease=group.id.kind != POOL),
         node_keys=dict.fromkeys(keys, group_id),
         template=template,
         price=node_price(state.overrides.hourly_price, state.blueprint.launch.hardware, template.capacity),
         findings=tuple(dict.fromkeys(findings)),
-        caps=caps,
         own_max=high,
+    )
+    return with_caps(uncapped, CapInputs(Bounds(low, high), removable, neighbours.promised_addresses))
+
+
+def with_caps(group: NodeGroup, inputs: CapInputs) -> NodeGroup:
+    """Lowers the group's max to its caps, and adds a finding for each cap that it did not have."""
+    caps = find_caps(group.state, inputs)
+    max_size = min(group.max_size, caps[0].max) if caps else group.max_size
+    # `limits` leaves out the shared limit, which an increase checks against live objects instead.
+    unshared = [cap.max for cap in caps if not cap.is_shared_limit]
+    return replace(
+        group,
+        max_size=max(max_size, group.target) if inputs.shared_room else max_size,
+        limits=Bounds(group.limits.min, min([group.limits.max, *unshared])),
+        capped=bool(unshared) or any(cap.max <= group.target for cap in caps),
+        caps=caps,
+        findings=(*group.findings, *cap_findings((cap for cap in caps if cap not in group.caps), group.own_max)),
+        cap_inputs=inputs,
     )
 
 
-def promised_addresses(state: GroupState) -> int:
-    launched = sum(bool(member.provider_id) and not member.leaving for member in state.members)
-    return max(0, state.target - launched) * state.overrides.addresses_per_node
-
-
-def _pool_limits(state: GroupState, findings: list[Finding]) -> Bounds:
-    low, high, bounds = state.blueprint.launch.min_size, state.blueprint.launch.max_size, state.bounds
-    if low and low.value > bounds.min:
-        message = f"{low.source} is {low.value}, which raises min from {bounds.min}; make the two agree"
-        findings.append(warning(Code.POOL_BOUNDS, message, low.source))
-    if high and high.value < bounds.max:
-        message = f"{high.source} is {high.value}, which lowers max from {bounds.max}; make the two agree"
-        findings.append(warning(Code.POOL_BOUNDS, message, high.source))
+def _pool_limits(state: GroupState) -> Bounds:
+    low, high = state.blueprint.launch.min_size, state.blueprint.launch.max_size
     return Bounds(low.value if low else 0, high.value if high else UNBOUNDED)

@@ -12,12 +12,12 @@ from provider.capi.nodes import Node, find_node
 from provider.capi.observations import Observation
 from provider.capi.scalables import POOL, Scalable
 from provider.capi.state import OBSERVED_NODE, NewerFormatError, read_observations, write_observation
+from provider.fleet.checks.stored import ignored_observed_node
 from provider.fleet.members import Membership
 from provider.kube.store import View
-from provider.model.findings import Code, Finding, warning
+from provider.model.findings import Finding
 from provider.model.labels import DEPRECATED_TWIN, INSTANCE_TYPE, REGION, ZONE, either_spelling
 from provider.model.machine import Hardware, Labels, Sourced, plain
-from provider.model.places import annotation_place
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amounts
 from provider.predict.blueprint import Blueprint, Revision, read_revision
 from provider.predict.carry_over import expectation
@@ -103,11 +103,8 @@ def _read_stored(group: Scalable, findings: list[Finding]) -> tuple[tuple[Observ
         if not all(CPU in each.allocatable and MEMORY in each.allocatable for each in stored):
             raise ValueError("it lacks cpu or memory")
     except ValueError as failure:
-        is_newer = isinstance(failure, NewerFormatError)
-        fix = "" if is_newer else ". Remove it, or the group's next Node will replace it"
-        message = f"annotation {OBSERVED_NODE} is ignored: {failure}{fix}"
-        findings.append(warning(Code.BAD_ANNOTATION, message, annotation_place(OBSERVED_NODE)))
-        return (), not is_newer
+        findings.append(ignored_observed_node(failure))
+        return (), not isinstance(failure, NewerFormatError)
     return stored, True
 
 

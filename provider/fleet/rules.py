@@ -4,14 +4,14 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
-from provider.capi.annotations import MANAGED_BY, Bounds, BoundsError, bounds_keys, read_bounds
+from provider.capi.annotations import MANAGED_BY, Bounds, BoundsError, read_bounds
 from provider.capi.clusters import Cluster
 from provider.capi.machines import Machine
 from provider.capi.scalables import PAUSED, POOL, Scalable
 from provider.capi.state import NewerFormatError, Removals, read_removals
+from provider.fleet.checks.left_out import bad_bounds, forgotten_max, managed_elsewhere
 from provider.fleet.settings import Settings
-from provider.model.findings import Code, Finding, error, warning
-from provider.model.places import annotation_place
+from provider.model.findings import Finding
 
 OUR_MARK = "capi-provider@"
 """The prefix of the value of a delete-machine mark that we set. The time follows it."""
@@ -94,21 +94,11 @@ def group_bounds(settings: Settings, group: Scalable) -> Bounds | LeftOut | None
     try:
         bounds = read_bounds(group.annotations, group.api_group)
     except BoundsError as failure:
-        message = f"{failure}. The group is left out until it is fixed"
-        return LeftOut.because(error(Code.BAD_ANNOTATION, message, failure.place))
+        return LeftOut.because(bad_bounds(failure))
     if bounds is None:
-        return LeftOut("not autoscaled: its max-size annotation is missing or 0", _forgotten_max(group))
+        return LeftOut("not autoscaled: its max-size annotation is missing or 0", forgotten_max(group))
     if group.terminating:
         return LeftOut("it is being deleted")
     if is_managed_elsewhere(group):
-        message = f"annotation {MANAGED_BY} leaves its size to another autoscaler; remove it to scale it here"
-        return LeftOut.because(warning(Code.EXTERNALLY_MANAGED, message, annotation_place(MANAGED_BY)))
+        return LeftOut.because(managed_elsewhere())
     return bounds
-
-
-def _forgotten_max(group: Scalable) -> Finding | None:
-    low, high = bounds_keys(group.api_group)
-    if low not in group.annotations or high in group.annotations:
-        return None
-    message = f'it has a min but no max, so it is not autoscaled; add {high}, with the value "0" if that is meant'
-    return warning(Code.BAD_ANNOTATION, message, annotation_place(low))

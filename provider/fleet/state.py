@@ -3,18 +3,13 @@
 from msgspec import Struct
 
 from provider.capi.annotation_keys import near_misses
-from provider.capi.annotations import (
-    POOL_SCALE_DOWN,
-    Bounds,
-    Overrides,
-    bounds_keys,
-    read_overrides,
-)
+from provider.capi.annotations import Bounds, Overrides, bounds_keys, read_overrides
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
-from provider.capi.scalables import POOL, REMOVING, GroupId, Scalable
-from provider.capi.state import NewerFormatError, Removals, removals_problem
+from provider.capi.scalables import POOL, GroupId, Scalable
+from provider.capi.state import NewerFormatError
 from provider.fleet import rules
 from provider.fleet.checks.annotations import annotation_mistakes
+from provider.fleet.checks.left_out import broken_group
 from provider.fleet.launches import Launches, read_launches
 from provider.fleet.members import Member, Membership, read_membership
 from provider.fleet.observed_nodes import ObservedNodes, read_domain_labels, read_observed_nodes
@@ -23,9 +18,8 @@ from provider.fleet.sets import Share, read_share
 from provider.fleet.settings import Settings
 from provider.kube.objects import Broken
 from provider.kube.store import View
-from provider.model.findings import Code, Finding, error, info, warning
+from provider.model.findings import Finding
 from provider.model.machine import Labels
-from provider.model.places import Place, annotation_place
 from provider.predict.blueprint import Blueprint, read_blueprint
 
 
@@ -40,7 +34,7 @@ class GroupState(Struct):
     target: int
     hold: Hold | None
     shrinks_by_mark: bool
-    """A pool that takes out the Machine that we mark."""
+    """It is a pool whose provider removes the Machine that we mark delete-machine."""
     observed_nodes: ObservedNodes
     domain_labels: Labels
     waiting: bool
@@ -48,6 +42,9 @@ class GroupState(Struct):
     findings: list[Finding]
     launches: Launches = Launches()
     share: Share | None = None
+    broken: tuple[Broken, ...] = ()
+    """Its Cluster, MachineSets and Machines that do not decode."""
+    cluster_missing: bool = False
 
     @property
     def cluster_key(self) -> tuple[str, str]:
@@ -71,18 +68,14 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
     findings = list(annotation_mistakes(view, settings, group))
     found = view.get(settings.kinds.clusters, group.id.namespace, group.cluster_name)
     cluster = found if isinstance(found, Cluster) else None
-    if found is None:
-        message = f"Cluster/{group.cluster_name} is not there, so the region is unknown; create it, or pass its file"
-        findings.append(warning(Code.MISSING_CLUSTER, message, Place("spec.clusterName")))
-    removals, readable = _read_removals(group, findings)
+    try:
+        removals, readable = rules.removals_of(group), True
+    except NewerFormatError:
+        removals, readable = {}, False
     overrides = read_overrides(group.annotations, group.api_group)
     blueprint = read_blueprint(view, group, cluster)
     membership = read_membership(view, settings.kinds, group, removals, findings)
-    for broken in (found, *membership.broken):
-        if isinstance(broken, Broken):
-            readable = False
-            message = f"{broken.problem}. The group does not shrink until it is fixed"
-            findings.append(error(Code.BAD_OBJECT, message, broken.place))
+    broken = tuple(each for each in (found, *membership.broken) if isinstance(each, Broken))
     observed_nodes = read_observed_nodes(view, group, membership, blueprint, overrides, findings)
     launches = read_launches(view, group, cluster, membership, blueprint, findings)
     target = rules.target_size(rules.replicas(group), removals)
@@ -95,10 +88,10 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
     hold: Hold | None
     if rules.is_paused(group, cluster):
         hold = Hold.PAUSED
-    elif not readable:
+    elif broken or not readable:
         hold = Hold.UNREADABLE
     elif group.id.kind == POOL:
-        hold = _pool_hold(membership, overrides, findings, by_mark=by_mark)
+        hold = _pool_hold(membership, overrides, by_mark=by_mark)
     else:
         hold = Hold.ROLLING_OUT if rules.is_rolling_out(membership.sets) else None
     return GroupState(
@@ -118,38 +111,17 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
         findings=[*overrides.findings, *blueprint.findings, *findings],
         launches=launches,
         share=share,
+        broken=broken,
+        cluster_missing=found is None,
     )
 
 
-def _read_removals(group: Scalable, findings: list[Finding]) -> tuple[Removals, bool]:
-    try:
-        problem = removals_problem(group.annotations)
-    except NewerFormatError as failure:
-        message = f"annotation {REMOVING}: {failure}. The group keeps its size until that release has finished"
-        findings.append(error(Code.BAD_ANNOTATION, message, annotation_place(REMOVING)))
-        return {}, False
-    if problem:
-        message = f"annotation {REMOVING}: {problem}. That is ignored, and the server or `finish` removes it"
-        findings.append(error(Code.BAD_ANNOTATION, message, annotation_place(REMOVING)))
-    return rules.removals_of(group), True
-
-
-def _pool_hold(membership: Membership, overrides: Overrides, findings: list[Finding], *, by_mark: bool) -> Hold | None:
+def _pool_hold(membership: Membership, overrides: Overrides, *, by_mark: bool) -> Hold | None:
     if overrides.any_node:
         return None
     if not by_mark:
-        message = (
-            "the cloud, not the autoscaler, may pick the machine that goes, so this pool only grows. "
-            f"To accept that, set {POOL_SCALE_DOWN}: any-node"
-        )
-        if any(member.machine for member in membership.members):
-            message += "; if its provider does honour delete-machine, set named-node"
-        findings.append(info(Code.CANNOT_SHRINK, message, annotation_place(POOL_SCALE_DOWN)))
         return Hold.CLOUD_PICKS
-    marked = [m.machine.name for m in membership.members if m.machine and rules.has_strangers_mark(m.machine)]
-    if marked:
-        message = f"Machine/{marked[0]} is marked delete-machine and would go in place of a named one; unmark it"
-        findings.append(warning(Code.CANNOT_SHRINK, message, Place("metadata.annotations", "Machine", marked[0])))
+    marked = any(member.machine and rules.has_strangers_mark(member.machine) for member in membership.members)
     return Hold.STRANGERS_MARK if marked else None
 
 
@@ -158,9 +130,7 @@ def _left_out_broken(settings: Settings, group_id: GroupId, group: Broken) -> Le
     if not settings.selects(group_id, None, metadata.labels):
         return None
     autoscaled = any(key in metadata.annotations for key in bounds_keys(settings.kinds.group))
-    in_annotation = group.place and group.place.path.startswith("metadata.annotations[")
-    code = Code.BAD_ANNOTATION if in_annotation else Code.BAD_OBJECT
-    left_out = LeftOut.because(error(code, group.problem, group.place)) if autoscaled else LeftOut(group.problem)
+    left_out = LeftOut.because(broken_group(group)) if autoscaled else LeftOut(group.problem)
     return left_out._replace(mistakes=tuple(near_misses(metadata.annotations, settings.kinds.group)))
 
 

@@ -1,4 +1,4 @@
-"""Which refusals still count at a given time, and which groups each one caps."""
+"""The cap after the cloud refused a launch: which refusals still count, and which groups each one covers."""
 
 import math
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from provider.capi.last_failure import FailureClass, QuotaScope, Refusal, timestamp
+from provider.fleet.caps.cap import Cap, Cause
 from provider.fleet.launches import Launches, Offering
 from provider.fleet.state import GroupState
 
@@ -42,7 +43,7 @@ class Refusals:
     def __init__(self, states: Collection[GroupState], now: float) -> None:
         self.last: dict[Hashable, LastFailure] = {}
         self.premature: dict[Hashable, Refusal] = {}
-        """Stored ones whose time has not come. Like `last`, by group id."""
+        """The stored refusals that are dated in the future. Both are by group id."""
         self.expires = math.inf
         """When time alone will change any of this."""
         self._now = now
@@ -57,7 +58,7 @@ class Refusals:
             self._add(each, refusal, launched)
 
     def capping(self, state: GroupState) -> LastFailure | None:
-        """Of those that cover the group, the one that lasts longest."""
+        """The longest-lasting refusal that covers the group."""
         found = filter(None, map(self._in_force.get, _keys_of_group(state) if self._in_force else ()))
         return max(found, key=lambda last: last.until, default=None)
 
@@ -75,7 +76,7 @@ class Refusals:
         return current if current.time >= stored.time else stored
 
     def _unless_premature(self, refusal: Refusal | None) -> Refusal | None:
-        """A time far ahead would cap for that much longer."""
+        """Ignores a refusal that is dated well in the future, since its cap would last that much longer."""
         if refusal and refusal.time - _CLOCK_SKEW_SECONDS > self._now:
             self.expires = min(self.expires, refusal.time - _CLOCK_SKEW_SECONDS)
             return None
@@ -85,7 +86,7 @@ class Refusals:
         return not refusal.ended and self._now < refusal.time + CAP_SECONDS
 
     def _add(self, state: GroupState, refusal: Refusal, launched: dict[Hashable, int]) -> None:
-        """Only a Machine made after the refusal shows that it is over: an earlier one may just be slow to appear."""
+        """Only a Machine created after the refusal ends it. An earlier one may have got its instance before."""
         applies = _still_asks_for(state.launches.offering, refusal)
         keys = list(_keys_of_refusal(state, refusal, applies)) if self._is_open(refusal) else []
         if keys and (_retry_succeeded(state.launches) or any(launched[key] > refusal.time for key in keys)):
@@ -98,12 +99,16 @@ class Refusals:
                     self._in_force[key] = last
 
 
+def refusal_cap(last: LastFailure | None, floor: int) -> Cap | None:
+    return Cap(Cause.REFUSED, floor, str(last), last.until) if last else None
+
+
 def _retry_succeeded(launches: Launches) -> bool:
     return launches.stored_has_launched and not launches.current
 
 
 def _still_asks_for(offering: Offering, refusal: Refusal) -> bool:
-    """A part that is not known, as without credentials, contradicts nothing."""
+    """A part that is not known, as happens without credentials, counts as unchanged."""
     pairs = (offering.type, refusal.type), (offering.zone, refusal.zone), (offering.subnet, refusal.subnet)
     return offering.market is refusal.market and all(now == then or not (now and then) for now, then in pairs)
 
@@ -126,7 +131,7 @@ def _keys_of_refusal(state: GroupState, refusal: Refusal, applies: bool) -> Iter
 
 
 def _scopes(offering: Offering) -> dict[str, Hashable]:
-    """What is not known is equal to nothing."""
+    """The key of each kind of refusal. A key with an unknown part is left out, so that it matches no other group."""
     market, machine_type, zone, subnet, family = offering
     scopes: dict[str, tuple[str, ...]] = {
         FailureClass.STOCK: (market, machine_type, zone),

@@ -1,25 +1,37 @@
-"""Findings that need a whole group, or the whole fleet, to see."""
+"""Runs every check that needs only one group's state and template."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from provider.fleet.checks.gpus import check_gpu_label
+from provider.fleet.checks.growth import check_launches
+from provider.fleet.checks.pools import check_pool
 from provider.fleet.checks.replicas import check_replicas
 from provider.fleet.checks.sizes import check_unknowns
+from provider.fleet.checks.stored import check_removing
 from provider.fleet.checks.zones import check_zone
 from provider.fleet.state import GroupState
-from provider.model.findings import Code, Finding, warning
+from provider.model.findings import Code, Finding, error, warning
+from provider.model.places import Place
 from provider.predict.template import Template
 
 
 def check_group(state: GroupState, template: Template, *, from_files: bool) -> Iterator[Finding]:
-    # What a template that does not decode would have told is no gap of its own.
+    yield from _check_objects(state)
+    yield from check_removing(state.group)
+    yield from check_pool(state)
+    # While a template is awaited or does not decode, its missing size and zone are not reported as well.
     if not (state.waiting or any(finding.code is Code.BAD_OBJECT for finding in state.blueprint.findings)):
         yield from check_unknowns(state, template, from_files=from_files)
         yield from check_zone(state, template)
     yield from check_gpu_label(state, template)
     yield from check_replicas(state, from_files)
-    failures = [member.failure for member in state.members if member.failure]
-    for code, count in Counter(failure.code for failure in failures).items():
-        message = next(failure.message for failure in failures if failure.code == code)
-        yield warning(Code.LAUNCH_FAILED, f"{code} on {count} of its machines: {message}")
+    yield from check_launches(state)
+
+
+def _check_objects(state: GroupState) -> Iterator[Finding]:
+    if state.cluster_missing:
+        name = state.group.cluster_name
+        message = f"Cluster/{name} is not there, so the region is unknown; create it, or pass its file"
+        yield warning(Code.MISSING_CLUSTER, message, Place("spec.clusterName"))
+    for broken in state.broken:
+        yield error(Code.BAD_OBJECT, f"{broken.problem}. The group does not shrink until it is fixed", broken.place)

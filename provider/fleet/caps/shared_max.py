@@ -1,0 +1,16 @@
+"""The cap that keeps the groups of a set within their shared-max."""
+
+from typing import NamedTuple
+
+from provider.fleet.caps.cap import Cap, Cause
+from provider.fleet.state import GroupState
+
+
+class SharedRoom(NamedTuple):
+    nodes: int
+    """How many more the whole set may have."""
+    reason: str
+
+
+def shared_cap(state: GroupState, room: SharedRoom | None, floor: int) -> Cap | None:
+    return Cap(Cause.SHARED_MAX, max(state.target + room.nodes, floor), room.reason) if room else None
