@@ -7,7 +7,17 @@ from msgspec import field
 
 from provider.catalogues.azure import CATALOGUE
 from provider.clouds import azure
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, set_root_volume
+from provider.clouds.contract import (
+    INSTANCE_FIELDS,
+    Cloud,
+    Inputs,
+    PoolCopy,
+    Spec,
+    Variants,
+    drop_fields,
+    field_setter,
+    set_root_volume,
+)
 from provider.clouds.services import (
     UNBOUNDED,
     add_labels,
@@ -158,6 +168,25 @@ def _kubelet(hardware: Hardware, pods: Sourced[int], version: str) -> KubeletSet
     return kubelet
 
 
+def set_spot(spec: Spec, spot: bool) -> None:
+    drop_fields(spec, "scaleSetPriority", "spotMaxPrice", "scaleSetEvictionPolicy")
+    if spot:
+        spec["scaleSetPriority"] = "Spot"
+
+
+def place_pool(spec: Spec, copy: PoolCopy, name_field: str = "name") -> None:
+    """AKS allows a pool's name 12 characters, and 6 on Windows."""
+    if spec.get("mode") == "System":
+        raise ValueError("AKS lets a System pool be neither empty nor spot; spread a pool whose mode is User")
+    spec[name_field] = copy.short_name(6 if spec.get("osType") == "Windows" else 12)
+    spec["availabilityZones"] = [copy.zone]
+
+
 CLOUD = Cloud(
-    _describe, ignored_fields=INSTANCE_FIELDS, size_fields=("sku",), catalogue=CATALOGUE, failures=azure.FAILURES
+    _describe,
+    ignored_fields=INSTANCE_FIELDS,
+    size_fields=("sku",),
+    catalogue=CATALOGUE,
+    variants=Variants(field_setter("sku"), set_spot, tied_to_type=("spotMaxPrice",), place_pool=place_pool),
+    failures=azure.FAILURES,
 )

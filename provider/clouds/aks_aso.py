@@ -1,9 +1,11 @@
 """AzureASOManagedMachinePool: an AKS node pool written as Azure Service Operator's own resource."""
 
+from typing import cast
+
 from provider.catalogues.azure import CATALOGUE
-from provider.clouds.aks import Network, Pool, describe_pool
+from provider.clouds.aks import Network, Pool, describe_pool, place_pool, set_spot
 from provider.clouds.azure import FAILURES
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs
+from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, PoolCopy, Spec, Variants
 from provider.clouds.services import note_own_autoscaler
 from provider.kube.objects import Fields
 from provider.model.findings import ignored_setting
@@ -72,4 +74,27 @@ def _describe(inputs: Inputs) -> Launch:
     return launch
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, catalogue=CATALOGUE, failures=FAILURES)
+def _agent_pool(spec: Spec) -> Spec:
+    match spec.get("resources"):
+        case [{"kind": "ManagedClustersAgentPool", "spec": dict()} as pool]:
+            return cast(Spec, pool)
+    raise ValueError("its resources must be one ManagedClustersAgentPool alone, since copies of others would clash")
+
+
+def _place_pool(spec: Spec, copy: PoolCopy) -> None:
+    pool = _agent_pool(spec)
+    pool.setdefault("metadata", {})["name"] = copy.name
+    place_pool(pool["spec"], copy, "azureName")
+
+
+CLOUD = Cloud(
+    _describe,
+    ignored_fields=INSTANCE_FIELDS,
+    catalogue=CATALOGUE,
+    variants=Variants(
+        lambda spec, name: _agent_pool(spec)["spec"].update(vmSize=name),
+        lambda spec, spot: set_spot(_agent_pool(spec)["spec"], spot),
+        place_pool=_place_pool,
+    ),
+    failures=FAILURES,
+)

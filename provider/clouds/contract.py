@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from provider.capi.clusters import Cluster, FailureDomainStatus
 from provider.capi.last_failure import FailureClass, QuotaScope
 from provider.capi.machines import InfraMachine
-from provider.capi.resources import Resource, find_resource
+from provider.capi.resources import Resource, digest, find_resource
 from provider.capi.scalables import POOL, Scalable
 from provider.catalogues.contract import Catalogue
 from provider.kube.objects import Fields
@@ -105,6 +105,19 @@ class Inputs(NamedTuple):
 Spec = dict[str, Any]
 
 
+class PoolCopy(NamedTuple):
+    """What one copy of a provider's pool must be."""
+
+    name: str
+    zone: str
+    max_size: int
+
+    def short_name(self, length: int) -> str:
+        """Letters and digits only, for a service with short names. It is released: another would replace the pool."""
+        stem = re.sub(r"^[0-9]+", "", re.sub(r"[^a-z0-9]", "", self.name)) or "p"
+        return (stem[: max(length - 8, 1)] + digest(self.name))[:length]
+
+
 class Variants(NamedTuple):
     """How to edit a copy of a template's spec so that it asks for another type or market."""
 
@@ -115,6 +128,8 @@ class Variants(NamedTuple):
     """Whether the provider looks up an image of the type's architecture."""
     tied_to_type: tuple[str, ...] = ()
     """Paths of the fields that are copied, although a value that suits one type may fail every launch of another."""
+    place_pool: Callable[[Spec, PoolCopy], None] | None = None
+    """For a pool's kind: gives the copy its own name, zone and limits. Raises ValueError if it cannot be copied."""
 
     def tied_in(self, spec: Spec) -> list[str]:
         paths = ((path, *path.partition(".")) for path in self.tied_to_type)

@@ -6,7 +6,16 @@ from msgspec import field
 
 from provider.catalogues.gcp import CATALOGUE, TPU
 from provider.clouds import gcp
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, set_root_volume
+from provider.clouds.contract import (
+    INSTANCE_FIELDS,
+    Cloud,
+    Inputs,
+    PoolCopy,
+    Spec,
+    Variants,
+    drop_fields,
+    set_root_volume,
+)
 from provider.clouds.services import (
     UNBOUNDED,
     add_labels,
@@ -26,6 +35,7 @@ _GKE = "GKE's reservation"
 _POOL = "cloud.google.com/gke-nodepool"
 _DEFAULT_TYPE = Sourced("e2-medium", "GKE's default type")
 _DEFAULT_DISK_GIB = 100
+_NAME_LENGTH = 39
 _CPU_BANDS = ((1000, 600), (1000, 100), (2000, 50), (UNBOUNDED, 25))
 _SHARED_CORE = re.compile(r"e2-(custom-)?(micro|small|medium)\b")
 _GPU_MODELS = {
@@ -151,6 +161,26 @@ def _kubelet(hardware: Hardware, name: str) -> KubeletSettings:
     return kubelet
 
 
+def _set_type(spec: Spec, name: str) -> None:
+    spec["machineType" if "machineType" in spec and "instanceType" not in spec else "instanceType"] = name
+
+
+def _set_spot(spec: Spec, spot: bool) -> None:
+    drop_fields(spec, "spot", "preemptible")
+    if spot:
+        spec["spot"] = True
+
+
+def _place_pool(spec: Spec, copy: PoolCopy) -> None:
+    """The name of a GKE pool must be shorter than 40 characters, and start with a letter."""
+    fits = len(copy.name) <= _NAME_LENGTH and copy.name[0].isalpha()
+    spec.update(nodePoolName=copy.name if fits else copy.short_name(24), nodeLocations=[copy.zone])
+
+
 CLOUD = Cloud(
-    _describe, ignored_fields=INSTANCE_FIELDS, size_fields=("instanceType", "machineType"), catalogue=CATALOGUE
+    _describe,
+    ignored_fields=INSTANCE_FIELDS,
+    size_fields=("instanceType", "machineType"),
+    catalogue=CATALOGUE,
+    variants=Variants(_set_type, _set_spot, tied_to_type=("diskType", "localSsdCount"), place_pool=_place_pool),
 )

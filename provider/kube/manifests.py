@@ -1,9 +1,10 @@
 """Manifest files, folders and standard input, as a source of objects."""
 
+import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -25,14 +26,30 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class _FileObject(NamedTuple):
+class FileObject(NamedTuple):
     file: str
     document: Document
+    kind: tuple[str, str]
+    """Its API group and kind."""
+    origin: Callable[[str], Location] | None = None
+    """For an object that no file holds as it is: takes a path, and tells where the user can change that value."""
+
+    @classmethod
+    def generated(cls, manifest: Manifest, origin: Callable[[str], Location] | None = None) -> "FileObject":
+        document = Document(msgspec.Raw(msgspec.json.encode(manifest)), msgspec.Raw(b"1"))
+        kind = (manifest["apiVersion"].rpartition("/")[0], manifest["kind"])
+        return cls("", document, kind, origin or (lambda _: Location("", 1)))
+
+    def mentions(self, text: str) -> bool:
+        """Whether some key or value is exactly this text. It is much faster than decoding the object."""
+        return msgspec.json.encode(text) in bytes(self.document.json)
 
     def manifest(self) -> Manifest:
         return dict(without_nulls(msgspec.json.decode(self.document.json)))
 
     def location(self, path: str) -> Location:
+        if self.origin:
+            return self.origin(path)
         value, lines = _decoded(*map(bytes, self.document))
         return Location(self.file, line_of(keys_of(path, value), value, lines))
 
@@ -53,19 +70,29 @@ class Manifests:
     """Only kinds that are asked for are checked, so unrelated ones cannot fail a run."""
 
     def __init__(self, paths: Sequence[str], default_namespace: str, exclude: Sequence[str] = ()) -> None:
-        self._by_kind: dict[tuple[str, str], list[_FileObject]] = {}
-        self._asked: dict[tuple[str, str], dict[tuple[str, str], _FileObject]] = {}
-        self._default_namespace = default_namespace
-        for file, document in read_files(paths, exclude):
-            for head, each in _objects(document):
-                group = str(head.api_version).rpartition("/")[0]
-                self._by_kind.setdefault((group, str(head.kind)), []).append(_FileObject(file, each))
+        self.default_namespace = default_namespace
+        found = [each for file, document in read_files(paths, exclude) for each in _objects(file, document)]
+        self.other_documents = [each for each in found if not each.kind[1]]
+        """Mappings that lack an apiVersion or a kind."""
+        self._hold(each for each in found if each.kind[1])
+
+    def _hold(self, objects: Iterable[FileObject]) -> None:
+        self.objects = list(objects)
+        """In the order of the files."""
+        self._by_kind: dict[tuple[str, str], list[FileObject]] = {}
+        self._asked: dict[tuple[str, str], dict[tuple[str, str], FileObject]] = {}
+        for each in self.objects:
+            self._by_kind.setdefault(each.kind, []).append(each)
+
+    def with_objects(self, objects: Iterable[FileObject]) -> Self:
+        """A copy that holds these objects in place of its own."""
+        other = copy.copy(self)
+        other._hold(objects)
+        return other
 
     def with_default_namespace(self, namespace: str) -> "Manifests":
         """The same files, for objects that are applied to another namespace than the rest."""
-        other = Manifests((), namespace)
-        other._by_kind = self._by_kind
-        return other
+        return Manifests((), namespace).with_objects(self.objects)
 
     def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
         return [
@@ -94,15 +121,15 @@ class Manifests:
                 return entry.location(path or "metadata.name")
         return None
 
-    def _named(self, kind: Kind[Any]) -> dict[tuple[str, str], _FileObject]:
+    def _named(self, kind: Kind[Any]) -> dict[tuple[str, str], FileObject]:
         if (key := (kind.group, kind.name)) in self._asked:
             return self._asked[key]
-        found: dict[tuple[str, str], _FileObject] = {}
+        found: dict[tuple[str, str], FileObject] = {}
         for entry in self._by_kind.get(key, ()):
             metadata = msgspec.json.decode(entry.document.json, type=_Head).metadata
             if not isinstance(metadata, dict) or not (own_name := _name(kind, metadata, len(found))):
                 raise FileError(*entry.location("metadata"), f"a {kind.name} has no metadata.name")
-            namespace = metadata.get("namespace") or self._default_namespace
+            namespace = metadata.get("namespace") or self.default_namespace
             name = (str(namespace) if kind.namespaced else "", str(own_name))
             first = found.setdefault(name, entry)
             if first is not entry and first.manifest() != entry.manifest():
@@ -126,13 +153,14 @@ def read_record(kind: Kind[T], namespace: str, manifest: Manifest) -> Record[T]:
     return kind.read(msgspec.json.encode(manifest | {"metadata": manifest["metadata"] | {"namespace": namespace}}))
 
 
-def _objects(document: Document) -> Iterator[tuple[_Head, Document]]:
+def _objects(file: str, document: Document) -> Iterator[FileObject]:
     items = document
     if document.starts_with(b"{"):
         head = msgspec.json.decode(document.json, type=_Head)
         if str(head.kind).endswith("List"):
             items = document.fields().get("items", document)
-        if head.kind and head.api_version and not items.starts_with(b"["):
-            yield head, document
+        if not items.starts_with(b"["):
+            kind = (str(head.api_version).rpartition("/")[0], str(head.kind))
+            yield FileObject(file, document, kind if head.kind and head.api_version else ("", ""))
     for item in items.members() if items.starts_with(b"[") else ():
-        yield from _objects(item)
+        yield from _objects(file, item)

@@ -26,18 +26,23 @@ _VALIDATOR = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=
 _RESOLVER, _CONSTRUCTOR = yaml.resolver.Resolver(), yaml.constructor.SafeConstructor()
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Also quotes the texts that only Go's parser takes for a boolean or a number, such as y and 1e3."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True
 
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        """Text of several lines stays readable. The emitter falls back to quotes where a block would change it."""
+        return self.represent_scalar(_TAG + "str", data, style="|" if "\n" in data else None)
 
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_implicit_resolver("!not-text", re.compile(r"([yYnN]|[-+]?[0-9._]+([eE][-+]?[0-9]+)?|0[oOXB]\w+)$"), None)
 
 
 def dump_documents(documents: list[Any]) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=2**31)
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=2**31 - 1)
 
 
 def load_documents(content: bytes | str, origin: str, *, go_scalars: bool = False) -> list[Any]:

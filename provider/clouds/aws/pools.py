@@ -7,7 +7,7 @@ from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware, offer_windows_addresses
 from provider.clouds.aws.network import Network, SubnetSelector
 from provider.clouds.aws.pool_zones import place
-from provider.clouds.contract import Cloud, Inputs, set_root_volume
+from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, set_root_volume
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, OS, Taint
 from provider.model.machine import Launch, Sourced
@@ -125,6 +125,38 @@ def _describe_managed(inputs: Inputs) -> Launch:
     )
 
 
+def _set_type(spec: Spec, name: str) -> None:
+    """CAPA refuses a node group that has both a launch template and a type of its own."""
+    spec.get("awsLaunchTemplate", spec)["instanceType"] = name
+
+
+def _set_group_spot(spec: Spec, spot: bool) -> None:
+    launch_template = spec.setdefault("awsLaunchTemplate", {})
+    drop_fields(launch_template, "marketType", "spotMarketOptions", "capacityReservationId")
+    if spot:
+        launch_template["spotMarketOptions"] = {}
+
+
+def _place(spec: Spec, copy: PoolCopy) -> None:
+    """Subnets would win over the zone."""
+    drop_fields(spec, "subnets", "subnetIDs")
+    spec["availabilityZones"] = [copy.zone]
+    if "name" in spec.get("awsLaunchTemplate", {}):
+        spec["awsLaunchTemplate"]["name"] = copy.name
+
+
+def _place_group(spec: Spec, copy: PoolCopy) -> None:
+    if "mixedInstancesPolicy" in spec:
+        raise ValueError("its mixedInstancesPolicy chooses the types and the market itself; remove that")
+    _place(spec, copy)
+    spec.update(minSize=0, maxSize=copy.max_size)
+
+
+def _place_managed(spec: Spec, copy: PoolCopy) -> None:
+    _place(spec, copy)
+    spec.update(eksNodegroupName=copy.name, scaling={"minSize": 0, "maxSize": copy.max_size})
+
+
 # CAPA never reads the delete-machine mark: it lowers the desired size, and AWS chooses the instance.
 AUTO_SCALING_GROUP = Cloud(
     _describe_group,
@@ -132,6 +164,7 @@ AUTO_SCALING_GROUP = Cloud(
     ignored_fields=("providerID", "providerIDList", "minSize", "maxSize", "awsLaunchTemplate.name"),
     size_fields=("awsLaunchTemplate.instanceType", "mixedInstancesPolicy.overrides"),
     catalogue=CATALOGUE,
+    variants=Variants(_set_type, _set_group_spot, place_pool=_place_group),
     failures=FAILURES,
 )
 MANAGED_NODE_GROUP = Cloud(
@@ -140,5 +173,11 @@ MANAGED_NODE_GROUP = Cloud(
     ignored_fields=("providerIDList", "scaling", "eksNodegroupName", "awsLaunchTemplate.name"),
     size_fields=("instanceType", "awsLaunchTemplate.instanceType"),
     catalogue=CATALOGUE,
+    variants=Variants(
+        _set_type,
+        lambda spec, spot: spec.update(capacityType="spot" if spot else "onDemand"),
+        tied_to_type=("amiType",),
+        place_pool=_place_managed,
+    ),
     failures=FAILURES,
 )
