@@ -38,6 +38,8 @@ class UnknownOutcomeError(UnavailableError):
 
 
 class ApiWriter(ApiReader):
+    """No write is sent twice. One that is throttled raises TryAgainError, and the caller decides it afresh."""
+
     def resize(self, live: LiveGroup, size: Size, *, busy: bool = False) -> bool:
         """One patch, so that entries and replicas can only change together. Returns whether it went to /scale,
         which Cluster API's webhooks do not guard.
@@ -100,7 +102,9 @@ class ApiWriter(ApiReader):
         conditions = {"uid": live.machine.uid} | ({"resourceVersion": record.version} if only_unchanged else {})
         path, timeout = self._api.path(kind, record.namespace, record.name), self.deadline.remaining()
         with _outcome(kind, record):
-            reply = self._api.client.request("DELETE", path, body={"preconditions": conditions}, timeout=timeout)
+            reply = self._api.client.request(
+                "DELETE", path, body={"preconditions": conditions}, timeout=timeout, resend=False
+            )
         if (deleted := kind.read(reply)).name == record.name:
             self.cache.store.apply_reply(kind, deleted)
 
@@ -108,7 +112,7 @@ class ApiWriter(ApiReader):
         timeout = self.deadline.remaining()
         try:
             with _outcome(kind, record):
-                reply = self._api.patch(kind, record, patch, timeout)
+                reply = self._api.patch(kind, record, patch, timeout, resend=False)
         except DryRunError:
             log.info("dry run: would patch", object=f"{kind.name}/{record.namespace}/{record.name}", patch=patch)
             return record
@@ -118,7 +122,7 @@ class ApiWriter(ApiReader):
     def _scale(self, live: LiveGroup, replicas: int) -> None:
         kind, record, timeout = self._kind_of(live), live.record, self.deadline.remaining()
         with _outcome(kind, record):
-            version = self._api.patch_scale(kind, record, replicas, timeout)
+            version = self._api.patch_scale(kind, record, replicas, timeout, resend=False)
         if replicas != live.size.replicas:  # the reply is only a Scale, but nothing else can have changed
             generation = live.group.generation + 1
             group = structs.replace(live.group, written_replicas=replicas, generation=generation, observed=False)
@@ -129,7 +133,7 @@ class ApiWriter(ApiReader):
         path = self._api.path(kind, record.namespace, record.name) + subresource
         try:
             with _outcome(kind, record):
-                return self._api.patch_if(path, expected, changes, timeout)
+                return self._api.patch_if(path, expected, changes, timeout, resend=False)
         except ApiError as failure:
             # A failed test and a refusal have the same status. The object tells them apart.
             if failure.status == 422 and not self._is_as_read(live, expected):

@@ -1,12 +1,12 @@
 """Live reads of Cluster API's objects. Every reply goes into the store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
 from provider.capi.clusters import Cluster
-from provider.capi.machines import Machine
+from provider.capi.machines import Machine, in_cluster
 from provider.capi.nodes import find_node
-from provider.capi.scalables import DEPLOYMENT, POOL, REMOVING, GroupId, Scalable, owns
+from provider.capi.scalables import CANDIDATES, DEPLOYMENT, POOL, REMOVING, GroupId, Scalable, owns
 from provider.capi.state import NewerFormatError, is_object_name
 from provider.fleet import rules
 from provider.fleet.settings import Settings
@@ -118,6 +118,22 @@ class ApiReader:
             node = find_node(View(self.cache.store), machine.provider_id, machine.node_name)
         return node is not None or not self.cache.nodes_are_current
 
+    def sees_nodes_of(self, machine: Machine) -> bool:
+        """Whether the Nodes in the store are current, and are those of this Machine's Cluster.
+
+        One of that Cluster's Nodes proves it. A healthy Machine without its Node disproves it, and so does a Node of
+        another Cluster. Without any such evidence, the kubeconfig is believed.
+        """
+        if not self.cache.nodes_are_current:
+            return False
+        with self.cache.store.lock:
+            view = View(self.cache.store)
+            own = stored_machines(view, self.cache.settings, {(machine.namespace, machine.cluster_name)})
+            if any_has_node(view, own):
+                return True
+            others = stored_machines(view, self.cache.settings)
+            return not (any(each.healthy for each in own) or any_has_node(view, others))
+
     def _get(self, kind: Kind[T], namespace: str, name: str) -> Record[T] | None:
         record = self._api.get(kind, namespace, name, self.deadline.remaining())
         if record:
@@ -135,6 +151,19 @@ class ApiReader:
         value, settings = record.value, self.cache.settings
         if not isinstance(value, Machine | Scalable) or settings.covers(record.namespace, value.cluster_name):
             self.cache.store.apply_reply(kind, record)
+
+
+def stored_machines(view: View, settings: Settings, clusters: set[tuple[str, str]] | None = None) -> list[Machine]:
+    """Those of these Clusters, given by namespace and name, or else of every Cluster that has a group."""
+    if clusters is None:
+        groups = (group for kind in settings.kinds.scalables.values() for group in view.find(kind, CANDIDATES))
+        clusters = {(group.id.namespace, group.cluster_name) for group in groups if isinstance(group, Scalable)}
+    found = (machine for cluster in clusters for machine in view.find(settings.kinds.machines, in_cluster(*cluster)))
+    return [machine for machine in found if isinstance(machine, Machine)]
+
+
+def any_has_node(view: View, machines: Iterable[Machine]) -> bool:
+    return any(find_node(view, machine.provider_id, machine.node_name) for machine in machines)
 
 
 def decoded_value(record: Record[T]) -> T:

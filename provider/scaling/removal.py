@@ -164,9 +164,14 @@ class GroupRemovals:
             return _Step.COMMIT  # left without its decrement, the mark would take the next one named
         if _is_old(entry):
             return "the request is too old to act on"
-        if entry.only_without_node and live.has_node(machine):
-            is_sure = machine.node_name or live.cache.nodes_are_current
-            return "the Machine has a Node now" if is_sure else Wait("it may have a Node, and Nodes cannot be read")
+        if entry.only_without_node:
+            if machine.provider_id and not machine.node_name and not live.sees_nodes_of(machine):
+                return Wait(
+                    f"it may have a Node by now, and the Nodes of Cluster/{machine.cluster_name} are needed to tell; "
+                    "point --workload-kubeconfig at that cluster"
+                )
+            if live.has_node(machine):
+                return "the Machine has a Node now"
         if self._id.kind == POOL:
             live.patch_machine(found, {"annotations": {f"{group.api_group}/delete-machine": mark}})
             return _Step.COMMIT

@@ -9,16 +9,17 @@ from weakref import WeakValueDictionary
 from provider.capi.scalables import GroupId
 from provider.fleet.node_group import NodeGroup
 from provider.kube.api import Api
+from provider.kube.errors import TryAgainError
 from provider.model.errors import DeadlineError, InputError, ProviderError, RejectedError, UnavailableError
 from provider.model.supervisor import Backoff
 from provider.scaling import decisions
+from provider.scaling.annotation_writer import save_before_removal
 from provider.scaling.deadline import Deadline
 from provider.scaling.decisions import Size
 from provider.scaling.journal import Journal
 from provider.scaling.lane import Deletion, Lane
 from provider.scaling.live import BUSY_AFTER_CONFLICTS, ApiWriter, ConflictError, LiveGroup, UnknownOutcomeError
 from provider.scaling.rancher import FollowUp, check_is_no_echo
-from provider.scaling.refusal_memory import save_before_removal
 from provider.scaling.reservation import NamedNode, Reservation
 from provider.scaling.writable import check_can_shrink, check_caps, check_shared_max, read_writable
 from provider.sync.cache import FleetCache
@@ -122,6 +123,8 @@ class Scaler:
                     conflicts += 1
                     time.sleep(backoff.pause())
                     continue
+                except TryAgainError:
+                    continue
                 except UnknownOutcomeError as unknown:
                     self._resend(live, read, size, unknown)
                 return read.size.target, size.target
@@ -160,6 +163,7 @@ class Scaler:
         batch = lane.take_deletions()
         live, backoff, conflicts = ApiWriter(self._api, self._cache, _longest(batch)), _conflict_backoff(), 0
         unanswered: list[UnknownOutcomeError] = []
+        in_doubt: list[Deletion] = []
         message = ""
         try:
             while True:
@@ -180,8 +184,11 @@ class Scaler:
                     self._write(live, reservation.read, size, busy=conflicts >= BUSY_AFTER_CONFLICTS)
                 except ConflictError:
                     conflicts += 1
+                except TryAgainError:
+                    pass  # a caller may have left during the wait, so the batch is decided again
                 except UnknownOutcomeError as unknown:
                     unanswered.append(unknown)
+                    in_doubt += [call for call in batch if not call.error]
                 else:
                     self._journal.scaled(known, "delete", message)
                     return
@@ -190,6 +197,9 @@ class Scaler:
             for call in batch:
                 call.error = failure
         finally:
+            for call in in_doubt:  # any other error would say that nothing was changed
+                if isinstance(call.error, ProviderError) and not isinstance(call.error, UnknownOutcomeError):
+                    call.error = UnknownOutcomeError(f"{unanswered[-1]}. After that: {call.error}")
             for call in batch:
                 call.decided = True
 

@@ -16,6 +16,7 @@ from provider.kube.store import ALL_NAMESPACES, Store, View
 from provider.model.errors import ProviderError
 from provider.model.supervisor import Supervisor
 from provider.scaling.finisher import Finisher, Unfinished
+from provider.scaling.live_reads import any_has_node, stored_machines
 from provider.scaling.work import Work, find_work, is_covered
 
 _ROUND_SECONDS = 5.0
@@ -53,9 +54,15 @@ class Lists:
         if any(entry.only_without_node for each in work.values() for entry in each.entries.values()):
             with suppress(ProviderError):  # that removal then waits, and says why
                 self._list(self._workload, NODES, ALL_NAMESPACES)
-                current = True
+                current = self._workload is not self._management or self._manages_itself()
         self.nodes_are_current = current
         return work
+
+    def _manages_itself(self) -> bool:
+        """With no workload cluster given, the management cluster's Nodes count only if some Machine is among them."""
+        with self.store.lock:
+            view = View(self.store)
+            return any_has_node(view, stored_machines(view, self.settings))
 
     def _list(self, api: Api, kind: Kind[Any], namespace: str) -> list[Record[Any]]:
         self.store.begin_list(kind, namespace)

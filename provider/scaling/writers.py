@@ -3,11 +3,10 @@
 import threading
 
 from provider.kube.api import Api
+from provider.scaling.annotation_writer import AnnotationWriter
 from provider.scaling.events import Events
 from provider.scaling.finisher import Finisher
 from provider.scaling.journal import Journal
-from provider.scaling.memory import Memory
-from provider.scaling.refusal_memory import RefusalMemory
 from provider.scaling.scaler import Scaler
 from provider.sync.cache import FleetCache
 
@@ -15,20 +14,13 @@ from provider.sync.cache import FleetCache
 class Writers:
     def __init__(self, api: Api, cache: FleetCache, stop: threading.Event) -> None:
         self._events = None if cache.settings.dry_run else Events(api, stop, cache.supervisor)
-        self._memory = Memory(api, cache, stop)
-        self._refusals = RefusalMemory(api, cache)
+        self._annotations = AnnotationWriter(api, cache, stop)
         self.journal = Journal(self._events)
         self.finisher = Finisher(api, cache, stop)
         self.scaler = Scaler(api, cache, self.journal, self.finisher.wake)
-        cache.listeners += [
-            self.finisher.on_change,
-            self.journal.on_change,
-            self._memory.on_change,
-            self._refusals.on_change,
-        ]
+        cache.listeners += [self.finisher.on_change, self.journal.on_change, self._annotations.on_change]
 
     def start(self) -> None:
-        self._memory.start()
-        self._refusals.start()
+        self._annotations.start()
         if self._events:
             self._events.start()

@@ -98,3 +98,40 @@ def test_a_callers_short_deadline_fails_no_other_in_its_batch(scene, serve, prox
         statuses = at_once(leave, lambda: reading.wait() and scene.delete(patient, patient_node), let_both_be_decided)
     assert statuses == ["DEADLINE_EXCEEDED", "OK", "OK"]
     eventually(lambda: patient_node not in scene.world.names("Machine"), "the patient caller's Machine goes")
+
+
+def test_a_caller_that_leaves_while_its_write_is_throttled_is_left_out_of_the_next_try(scene, serve, proxy):
+    hasty_node, patient_node, _ = scene.begin(3)
+    server = serve(proxy=proxy)
+    with Client(server.address, deadline=60) as hasty, Client(server.address, deadline=60) as patient:
+        reading = proxy.block(Match("GET", "/clusters/"), times=1)
+        throttled = proxy.answer(scaling_write, 429)
+
+        def leave_once_both_share_a_write():
+            reading.wait()
+            reading.released.wait(0.3)
+            reading.release()
+            eventually(lambda: any(hasty_node.encode() in each.body for each in throttled.hits), "it is throttled")
+            hasty.close()
+            throttled.release()
+
+        at_once(
+            partial(scene.delete, hasty, hasty_node),
+            lambda: reading.wait() and scene.delete(patient, patient_node),
+            leave_once_both_share_a_write,
+        )
+    scene.await_rest(2, [patient_node])
+
+
+def test_a_delete_whose_reply_was_lost_is_never_reported_as_rejected(scene, serve, proxy):
+    named, _ = scene.begin(2)
+    client, pause = (
+        serve(proxy=proxy).client,
+        partial(scene.world.patch, "Cluster", scene.group()["spec"]["clusterName"]),
+    )
+    proxy.after(landed(scaling_write), lambda _: pause({"spec": {"paused": True}}), times=1)
+    proxy.drop_reply(landed(scaling_write), times=1)
+    status, message = refusal(scene.delete, client, named)
+    assert (status, "may or may not have landed" in message, "is paused" in message) == ("UNAVAILABLE", True, True)
+    pause({"spec": {"paused": False}})
+    scene.await_rest(1, [named])

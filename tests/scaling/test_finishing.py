@@ -135,3 +135,31 @@ def test_a_server_that_is_stopped_finishes_its_removals_but_does_not_wait_for_ev
     scene.await_rest(1, [first, second])
     writes = len(proxy.seen(scaling_write))
     assert (server.terminate(), len(proxy.seen(scaling_write))) == (0, writes)
+
+
+def test_a_machine_that_may_have_joined_a_cluster_whose_nodes_are_not_seen_waits(world, serve):
+    """The Nodes here are not those of the Machine's Cluster: there are none, and then only another Cluster's."""
+    build = world.build
+    group = build.machine_set("workers", replicas=1)
+    (group,) = world.create(group)
+    (pending,) = world.create(build.machine("pending", group, spec={"providerID": "aws:///eu-west-1a/i-1"}))
+    entry = {pending["metadata"]["uid"]: {"name": "pending", "time": int(time.time()), "onlyWithoutNode": True}}
+    world.annotate("MachineSet", "workers", {REMOVING: json.dumps({"version": 1, "machines": entry})})
+    result = finish(world, "--timeout", "1s")
+    assert (result.status, "--workload-kubeconfig" in result.words) == (1, True)
+
+    spec = {"providerID": "aws:///eu-west-1a/i-2", "clusterName": "other"}
+    others = build.machine_set("others", spec={"clusterName": "other"})
+    world.create(others, build.machine("theirs", others, spec=spec))
+    world.create(
+        {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "theirs"}, "spec": {"providerID": spec["providerID"]}}
+    )
+    server = serve("--shutdown-timeout=1s")
+    assert server.terminate() == 0
+    (line,) = (line for line in server.log() if line["event"] == "removal is left to the next server")
+    assert "the Nodes of Cluster/" in line["reasons"]["pending"]
+    assert not world.get("Machine", "pending")["metadata"].get("deletionTimestamp")
+
+    world.delete("Node", "theirs")
+    finish(world, "--timeout", "1s", "--workload-kubeconfig", world.plane.kubeconfig())
+    assert world.get("Machine", "pending")["metadata"].get("deletionTimestamp")
