@@ -130,7 +130,7 @@ class Api:
         return kind in self._resources
 
     def api_version(self, kind: str) -> str:
-        """The preferred one."""
+        """The version that the API server prefers for this kind."""
         return self._resource(kind).api_version
 
     def path(

@@ -131,7 +131,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/24",
             # The default reconciler refuses a loopback address.
             "--endpoint-reconciler-type=none",
-            # Both wait for work that only the controller manager does.
+            # These two plugins wait for work that only the controller manager does.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             # This etcd is too old for streaming lists; a watch with no resourceVersion would fail.
             "--feature-gates=WatchList=false",

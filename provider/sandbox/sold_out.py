@@ -42,7 +42,7 @@ def play_sold_out_zone(out: Narrator, api: Api, client: Client, cloud: Cloud, wa
 
 
 def _group_with_room(client: Client) -> str:
-    """The first that fits the pod and can grow."""
+    """The first group that fits the pod and can grow."""
     for group in client.node_groups():
         fits = client.template_node_info(group.id).metadata.labels.get(ARCH) == _ARCH
         if fits and client.target_size(group.id) < group.maxSize:

@@ -18,7 +18,7 @@ class Deadline:
         return time.monotonic() >= self.at or not self._is_waiting()
 
     def remaining(self) -> float:
-        """Raises once it has passed, so that nothing new is begun."""
+        """The seconds that are left. Raises DeadlineError once there are none, so that no new request starts."""
         if self.passed:
             raise DeadlineError("the caller stopped waiting, so nothing more was begun")
         return max(self.at - time.monotonic(), 0.001)

@@ -1,4 +1,4 @@
-"""What each scaling request comes to, given the live objects. Pure: the caller reads and writes."""
+"""Works out a group's new size for each scaling request. It does no I/O: the caller reads and writes."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def decrease(
     has_node: HasNode,
     now: int,
 ) -> Size:
-    """Takes back replicas that have no Node, as many of `count` as there are."""
+    """Takes back up to `count` replicas that have no Node."""
     check_min(group, size.target, size.target - count, bounds)
     lowered = min(count, unfilled(group, size, machines, has_node))
     pending = [m for m in machines if not (has_node(m) or m.terminating or m.uid in size.removals)]
@@ -65,11 +65,11 @@ def unfilled(group: Scalable, size: Size, machines: Sequence[Machine], has_node:
 def commit(size: Size, done: Sequence[str], abandoned: Sequence[str], machines: Sequence[Machine] | None) -> Size:
     """Drops entries, and lowers replicas for those that are done.
 
-    Never below the Machines that Cluster API does not know to be terminating: it would pick a victim among
-    them. A pool has no such floor, since its marked Machine goes only after the lowering.
+    Replicas never fall below the number of Machines that Cluster API takes to be staying, or it would pick a victim
+    among them. For a pool `machines` is None and there is no such floor: its marked Machine goes only afterwards.
     """
-    keepers = 0 if machines is None else sum(not machine.acknowledged for machine in machines)
-    replicas = max(size.replicas - len(done), min(size.replicas, keepers))
+    staying = 0 if machines is None else sum(not machine.acknowledged for machine in machines)
+    replicas = max(size.replicas - len(done), min(size.replicas, staying))
     return Size(replicas, {key: entry for key, entry in size.removals.items() if key not in (*done, *abandoned)})
 
 

@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 WINDOW_SECONDS = 300.0
 EVENTS_PER_WINDOW = 10
-"""For one group and reason. A warning's very words are sent only once in a window."""
+"""For one group and reason. A warning with the same message is sent only once in a window."""
 _QUEUE_LENGTH = 500
 _PAUSE_SECONDS = 0.1
 _MESSAGE_LENGTH = 1024

@@ -53,7 +53,7 @@ class Finisher:
                     _show_held(group_id, work, before.get(group_id))
                 elif work != before.get(group_id):
                     self.wake(group_id)
-        if fleet:  # an earlier server may have died before its follow-up
+        if fleet:  # an earlier server may have died before it told Rancher of a new size
             states = (group.state for group in fleet.groups.values())
             of_rancher = {each.group.id for each in states if each.group.of_rancher and each.hold is not Hold.PAUSED}
             for group_id in of_rancher - self._of_rancher:
@@ -61,7 +61,7 @@ class Finisher:
             self._of_rancher = of_rancher
 
     def wake(self, group_id: GroupId) -> None:
-        """Has a pass look at the group. A dry run makes none."""
+        """Schedules the group for the next pass. A dry run makes no passes."""
         if self._cache.settings.dry_run:
             return
         with self._lock:
@@ -72,7 +72,7 @@ class Finisher:
             self._runners[group_id].waker.set()
 
     def drain(self, seconds: float) -> Unfinished:
-        """Waits at most so long for all that the store shows."""
+        """Waits up to `seconds` for every removal in the store to finish, and returns those that did not."""
         end = time.monotonic() + seconds
         self.on_change(None)
         for group_id in self._work:

@@ -1,4 +1,4 @@
-"""Tells what was done to a group, and what failed: in the log, as Events and in counts for the metrics."""
+"""Reports what was done to a group and what failed: in the log, as Events, and as counts for the metrics."""
 
 import threading
 from collections import Counter
@@ -32,8 +32,7 @@ class Journal:
             self._events.send(group.state.group, _REASONS[operation], message, warning=False)
 
     def rejected(self, group: NodeGroup, operation: str, failure: ProviderError) -> None:
-        refused = isinstance(failure, InputError | RejectedError)
-        result = "refused" if refused else "failed"
+        result = "refused" if isinstance(failure, InputError | RejectedError) else "failed"
         self._count(group, operation, result)
         log.warning(f"scaling {result}", group=group.id, operation=operation, reason=str(failure))
         self._warn(group, f"Scale{result.title()}", f"{operation}: {failure}")
@@ -47,14 +46,14 @@ class Journal:
             old = before.groups.get(group.id)
             if old is group:
                 continue
-            known = {
+            reported = {
                 (m.machine.uid, m.failure.code) for m in (old.state.members if old else ()) if m.machine and m.failure
             }
             for member in group.state.members:
                 if (
                     member.machine
                     and member.failure
-                    and (key := (member.machine.uid, member.failure.code)) not in known
+                    and (key := (member.machine.uid, member.failure.code)) not in reported
                 ):
                     with self._lock:
                         self._failed_launches[group.id, member.failure.code] += 1

@@ -1,4 +1,4 @@
-"""This server's calls for one group take turns, since they would only give each other conflicts."""
+"""A queue in which this server's calls for one group take turns, since writing at once would only cause conflicts."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +32,7 @@ class Lane:
             self._give_back()
 
     def delete(self, call: Deletion, decide_waiting: Callable[[], None]) -> None:
-        """Returns once the call is decided: in another's turn, or else by `decide_waiting` in its own."""
+        """Returns once the call is decided, either by the caller that has the turn, or else by `decide_waiting`."""
         with self._changed:
             self._deletions.append(call)
         if self._take(call.deadline, lambda: call.decided):
@@ -47,7 +47,7 @@ class Lane:
             return waiting
 
     def _take(self, deadline: Deadline, needless: Callable[[], bool]) -> bool:
-        """Whether the turn was taken. Raises once the deadline has passed."""
+        """Waits for the turn. Returns False if it has become needless, and raises once the deadline has passed."""
         with self._changed:
             while not needless():
                 seconds = deadline.remaining()

@@ -1,4 +1,4 @@
-"""Conditional writes of Cluster API's objects, each beside the live reads that it is decided from."""
+"""Writes to Cluster API's objects. Each lands only if the object is still as it was read."""
 
 import secrets
 from collections.abc import Iterator
@@ -23,7 +23,8 @@ from provider.scaling.live_reads import LiveMachine as LiveMachine
 T = TypeVar("T")
 log = structlog.get_logger()
 BUSY_AFTER_CONFLICTS = 2
-"""One conflict alone must not put an increase at the mercy of the webhooks, which guard the object but not /scale."""
+"""After this many conflicts, a write becomes a JSON Patch of the object. One conflict is not enough, because that
+patch fails while Cluster API's webhooks are down, and a write to /scale does not."""
 UID = ("metadata", "uid")
 REPLICAS = ("spec", "replicas")
 ANNOTATIONS = ("metadata", "annotations")
@@ -62,7 +63,7 @@ class ApiWriter(ApiReader):
             except DryRunError:
                 pass  # it is logged as the patch below
             except ApiError as failure:
-                if failure.status != 403:  # a role that predates the use of /scale
+                if failure.status != 403:  # the role of an older chart lacks /scale, so the object is patched instead
                     raise
         patch: dict[str, Any] = {"spec": {"replicas": size.replicas}} if resized else {}
         if annotated:
@@ -71,7 +72,7 @@ class ApiWriter(ApiReader):
         return False
 
     def restate_replicas(self, live: LiveGroup) -> None:
-        """Writes to /scale the value that is there, and never another."""
+        """Writes the current `replicas` to /scale again, which is how Rancher learns of it."""
         replicas = live.size.replicas
         try:
             self._scale(live, replicas)
@@ -79,7 +80,7 @@ class ApiWriter(ApiReader):
             self._patch_if(live, "/scale", {UID: live.group.uid, REPLICAS: replicas or None}, {REPLICAS: replicas})
 
     def read_unchanged(self, live: LiveGroup) -> LiveGroup | None:
-        """Its newest version, unless something has changed that a new size is decided from."""
+        """Reads the group again. Returns None if anything has changed that a new size is decided from."""
         fresh = self.group(live.group.id)
         return fresh if fresh and basis(fresh.group) == basis(live.group) else None
 
@@ -135,7 +136,7 @@ class ApiWriter(ApiReader):
             with _outcome(kind, record):
                 return self._api.patch_if(path, expected, changes, timeout, resend=False)
         except ApiError as failure:
-            # A failed test and a refusal have the same status. The object tells them apart.
+            # A failed test and an invalid object both get a 422. Reading the object again tells them apart.
             if failure.status == 422 and not self._is_as_read(live, expected):
                 raise _conflict(kind, record) from None
             raise
@@ -168,7 +169,7 @@ def _conflict(kind: Kind[T], record: Record[T]) -> ConflictError:
 
 
 def basis(group: Scalable) -> FieldValues:
-    """All that a change of size is decided from. Each write of `replicas` moves `generation`; annotations do not."""
+    """The fields that a new size is decided from. `generation` covers `replicas`, but not the annotations."""
     keys = (REMOVING, PAUSED, MANAGED_BY, SHARED_MAX, *bounds_keys(group.api_group))
     annotations: FieldValues = {(*ANNOTATIONS, key): group.annotations.get(key) for key in keys}
     return {UID: group.uid, ("metadata", "generation"): group.generation, **annotations}

@@ -20,11 +20,11 @@ from provider.scaling.decisions import Size
 
 T = TypeVar("T")
 _FEW = 10
-"""Up to so many Machines are read one by one: the autoscaler's usual batch. A list can scan the whole namespace."""
+"""Up to this many Machines, the autoscaler's usual batch, are read by name. A list may scan the whole namespace."""
 
 
 class CachedObjects(Protocol):
-    """What is in memory: the server's Keeper, or the lists of `finish`."""
+    """The objects in memory: the server's FleetCache, or the lists that `finish` made."""
 
     store: Store
     settings: Settings
@@ -47,7 +47,7 @@ class LiveMachine(NamedTuple):
 
 class NamedMachines(dict[str, Record[Machine]]):
     def find(self, name: str) -> LiveMachine | None:
-        """Raises for one that does not decode, so that it fails alone."""
+        """Raises if this Machine does not decode, which leaves the others usable."""
         return LiveMachine(self[name], decoded_value(self[name])) if name in self else None
 
 
@@ -71,7 +71,7 @@ class ApiReader:
             raise RejectedError(f"{group.id}: annotation {REMOVING}: {failure}") from None
 
     def scalables(self, kind: str, namespace: str) -> list[Scalable]:
-        """Less those that do not decode, which are no groups."""
+        """Leaves out the objects that do not decode, since those are not node groups."""
         records = self._list(self._kinds.scalables[kind], namespace, "")
         return [record.value for record in records if isinstance(record.value, Scalable)]
 
@@ -98,7 +98,7 @@ class ApiReader:
         return self.machines_named(namespace, [name], None).find(name)
 
     def machines_named(self, namespace: str, names: Collection[str], group: Scalable | None) -> NamedMachines:
-        """However many they are, in a few requests. Those that `group` does not select are found too."""
+        """Reads any number of Machines in a few requests, even those that `group` no longer selects."""
         kind, found = self._kinds.machines, NamedMachines()
         for selector in (_selector(group), "") if group else ("",):
             missing = set(filter(is_object_name, names)) - found.keys()
@@ -109,7 +109,7 @@ class ApiReader:
         return found
 
     def has_node(self, machine: Machine) -> bool:
-        """In doubt, yes. Only a terminating Machine's nodeRef is not believed, since it outlives the Node."""
+        """True in case of doubt. The nodeRef of a terminating Machine is not believed, since it outlives the Node."""
         if machine.node_name and not machine.terminating:
             return True
         if not (machine.node_name or machine.provider_id):
@@ -147,7 +147,7 @@ class ApiReader:
         return records
 
     def _keep(self, kind: Kind[T], record: Record[T]) -> None:
-        """Not another cluster's Machine or group: no watch may be there to tell when it goes."""
+        """Stores a reply, except for another cluster's Machine or group, whose deletion no watch would report."""
         value, settings = record.value, self.cache.settings
         if not isinstance(value, Machine | Scalable) or settings.covers(record.namespace, value.cluster_name):
             self.cache.store.apply_reply(kind, record)
@@ -173,5 +173,5 @@ def decoded_value(record: Record[T]) -> T:
 
 
 def _selector(group: Scalable) -> str:
-    """What Cluster API's own controllers count by."""
+    """The label selector by which Cluster API's own controllers find the group's Machines."""
     return f"{group.api_group}/cluster-name={group.cluster_name}" if group.id.kind == POOL else group.selector

@@ -10,13 +10,13 @@ log = structlog.get_logger()
 
 
 class FollowUp:
-    """Remembers in memory only, so a server that starts afresh repeats it."""
+    """Repeats a size to /scale. Which sizes were repeated is kept only in memory, so a new server does it again."""
 
     def __init__(self) -> None:
         self._restated: set[tuple[str, int]] = set()
 
     def restate(self, live: ApiWriter, read: LiveGroup) -> str:
-        """Once for each generation of a group of Rancher's. Returns why it is still owed, if it is."""
+        """Writes once for each generation of a Rancher group. Returns the problem if it must be tried again."""
         group = read.group
         if not group.of_rancher or group.terminating or (group.uid, group.generation) in self._restated:
             return ""
@@ -33,7 +33,7 @@ class FollowUp:
 
 
 def check_is_no_echo(read: LiveGroup, tried: set[int]) -> None:
-    """Rancher hears in a webhook, so also of a write that then conflicts, and sets that size itself.
+    """Rancher listens in a webhook, so it also hears a write that then conflicts, and sets that size itself.
 
     `tried` holds the `replicas` of a call's writes that conflicted. To count from one of them would double the change.
     """

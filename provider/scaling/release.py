@@ -16,12 +16,14 @@ from provider.scaling.rancher import FollowUp
 class Wait(NamedTuple):
     reason: str
     ends: bool = True
-    """It is given up after ten minutes."""
+    """Whether the wait is given up after ten minutes."""
 
 
 class Owners:
-    """Whatever may count held Machines among its replicas, each read once. Make it after the Machines are read:
-    an entry added since cannot have had its Machine deleted yet."""
+    """The objects that may count a held Machine among their replicas. Each is read once.
+
+    Create it after reading the Machines, so that it sees the entry of every Machine that was seen to be deleted.
+    """
 
     def __init__(self, live: ApiWriter, follow_up: FollowUp, unpaused: GroupId) -> None:
         """The caller has just checked one of them, `unpaused`, for a pause."""
@@ -32,7 +34,7 @@ class Owners:
         self._waits: dict[GroupId, Wait | None] = {}
 
     def wait_for(self, machine: Machine) -> Wait | None:
-        """None if it may be released."""
+        """What the Machine must still wait for, or None if it may be released."""
         owners = self._of(machine)
         for owner in owners:
             if machine.uid in owner.size.removals:
@@ -47,7 +49,7 @@ class Owners:
         return None
 
     def _of(self, machine: Machine) -> list[LiveGroup]:
-        """Less those that are gone or terminating, whose deletion would hang on the Machine."""
+        """Leaves out an owner that is gone or terminating, since its deletion would hang on the Machine."""
         ids, owners = list(machine.possible_owners), []
         for group_id in ids:
             if group_id not in self._read:

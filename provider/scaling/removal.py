@@ -31,7 +31,7 @@ class _Step(Enum):
 
 
 _Outcome = _Step | Wait | str
-"""A text is the reason to drop the entry without lowering."""
+"""A string is the reason to drop the entry without lowering."""
 
 
 class GroupRemovals:
@@ -42,8 +42,8 @@ class GroupRemovals:
         self._clock = clock
         self._log = log.bind(group=str(group_id))
         self._waiting_since: dict[tuple[str, str], float] = {}
-        """Patience runs only while this server can watch Cluster API work. Counted from the request, it would
-        already be spent after an outage or a pause, just when Cluster API is furthest behind."""
+        """The ten minutes of a wait run only while this server can watch Cluster API work. Counted from the request,
+        they would be over after an outage or a pause, just when Cluster API is furthest behind."""
         self._waits: dict[str, str] = {}
         self._failures: list[ProviderError] = []
         self._follow_up = FollowUp()
@@ -161,7 +161,7 @@ class GroupRemovals:
             return "Cluster API never acknowledged it" if self._out_of_patience("commit", uid) else _UNACKNOWLEDGED
         mark = f"{rules.OUR_MARK}{entry.time}"
         if self._id.kind == POOL and machine.delete_mark == mark:
-            return _Step.COMMIT  # left without its decrement, the mark would take the next one named
+            return _Step.COMMIT  # without its decrement, this Machine would go in place of the next one named
         if _is_old(entry):
             return "the request is too old to act on"
         if entry.only_without_node:
@@ -212,7 +212,7 @@ class GroupRemovals:
 
 
 def _is_old(entry: Removal) -> bool:
-    """A time as far ahead is no clock's, and would never pass."""
+    """An entry dated far in the future counts as old too, or it would never expire."""
     return abs(time.time() - entry.time) > PATIENCE_SECONDS
 
 

@@ -54,20 +54,20 @@ class _Machines:
 class Reservation:
     """One reading of a group, against which any number of calls are decided. The group is read first."""
 
-    def __init__(self, live: ApiWriter, cache: FleetCache, known: NodeGroup) -> None:
+    def __init__(self, live: ApiWriter, cache: FleetCache, cached: NodeGroup) -> None:
         self._live = live
         self._cache = cache
-        self._known = known
-        self.read, self._bounds = read_writable(live, known)
+        self._cached = cached
+        self.read, self._bounds = read_writable(live, cached)
         self._group = self.read.group
         self._sets = live.sets(self._group)
         self._now = int(time.time())
-        self._stored = _Machines(member.machine for member in known.state.members if member.machine)
+        self._stored = _Machines(member.machine for member in cached.state.members if member.machine)
         self._asked: set[str] = set()
         self._named = NamedMachines()
 
     def read_machines(self, nodes: Iterable[NamedNode]) -> None:
-        """All that these nodes may name, at once. `add` does it for its own."""
+        """Reads every Machine that these nodes may name, in one go. `add` calls it for its own nodes."""
         names = set()
         for node in nodes:
             if placeholder := parse_placeholder(node.provider_id):
@@ -78,20 +78,20 @@ class Reservation:
         self._asked |= names
 
     def add(self, size: Size, nodes: Sequence[NamedNode]) -> Size:
-        """All of a call's nodes, or none. A node that is already leaving or gone adds nothing."""
+        """Adds all of a call's nodes, or raises and adds none. One that is leaving or gone adds nothing."""
         before = size
         self.read_machines(nodes)
         for node in dict.fromkeys(nodes):
             size = self._add(size, node, before.target)
         if size != before:
-            check_can_shrink(self._known, self._sets, lambda: self._machines)
+            check_can_shrink(self._cached, self._sets, lambda: self._machines)
             decisions.check_min(self._group, before.target, before.target - _taken(before, size), self._bounds)
         return size
 
     def _add(self, size: Size, node: NamedNode, target: int) -> Size:
         """`target` is what the call found, after the calls that were decided before it."""
         placeholder = parse_placeholder(node.provider_id)
-        if placeholder and placeholder.group != self._known.id:
+        if placeholder and placeholder.group != self._cached.id:
             raise self._not_a_member(node)
         if placeholder and not placeholder.machine:
             return self._drop_unfilled(size) if placeholder.target == target else size
@@ -127,16 +127,16 @@ class Reservation:
         return found.machine if found else None
 
     def _check_is_gone(self, node: NamedNode) -> None:
-        """No member has this id. That is success for one of ours that went, and an error for anyone else's."""
-        store, known = self._cache.store, self._known
+        """For a node that no member matches. It passes if it was this group's and is gone, and raises otherwise."""
+        store, cached = self._cache.store, self._cached
         with store.lock:
             view = View(store)
             holders = list(view.find(self._cache.settings.kinds.machines, provider_key(node.provider_id)))
             real = find_node(view, node.provider_id, node.name)
         group_id = self._cache.latest().group_id_for_node(node.provider_id, node.name)
         reported = self._cache.group_for_node(node.provider_id, node.name)
-        was_ours = known.id in (group_id, reported and reported.id) or (
-            real is not None and real.owner_name in known.state.set_names and not holders
+        was_ours = cached.id in (group_id, reported and reported.id) or (
+            real is not None and real.owner_name in cached.state.set_names and not holders
         )
         if not was_ours and (group_id or holders or real):
             raise self._not_a_member(node)
@@ -147,7 +147,7 @@ class Reservation:
 
     def _drop_any_instance(self, size: Size, node: NamedNode) -> Size:
         """The cloud picks the victim, so there is nothing to wait for: lower at once, and note for whom."""
-        members = self._known.state.members
+        members = self._cached.state.members
         provider_id = node.provider_id or next(
             (member.provider_id for member in members if member.node and member.node.name == node.name), ""
         )
@@ -161,7 +161,7 @@ class Reservation:
         return Size(size.replicas - 1, size.removals | {key: entry})
 
     def _is_marked(self, machine: Machine) -> bool:
-        """By us, in a pool that may still be acting on it."""
+        """Whether we marked this Machine of a pool for deletion, and the pool may still be acting on the mark."""
         mark = machine.delete_mark or ""
         marked_at = mark.removeprefix(rules.OUR_MARK)
         if not (self._group.id.kind == POOL and mark.startswith(rules.OUR_MARK) and marked_at.isdecimal()):
@@ -183,10 +183,10 @@ class Reservation:
 
     @property
     def _cloud_picks(self) -> bool:
-        return self._group.id.kind == POOL and not self._known.state.shrinks_by_mark
+        return self._group.id.kind == POOL and not self._cached.state.shrinks_by_mark
 
     def _not_a_member(self, node: NamedNode) -> InputError:
-        return InputError(f"node {node} does not belong to {self._known.id}")
+        return InputError(f"node {node} does not belong to {self._cached.id}")
 
 
 def _taken(before: Size, after: Size) -> int:

@@ -25,7 +25,7 @@ from provider.scaling.writable import check_can_shrink, check_caps, check_shared
 from provider.sync.cache import FleetCache
 
 _UNANSWERED_WRITES = 3
-"""After so many, a delete reports the cause, such as a webhook that is down, while its caller still listens."""
+"""After this many, a delete gives up, so that its caller hears the cause, such as a webhook that is down."""
 
 
 class Scaler:
@@ -42,58 +42,58 @@ class Scaler:
         self._lanes_lock = threading.Lock()
 
     def increase(self, group_id: str, delta: int, deadline: Deadline) -> None:
-        def decide(live: ApiWriter, known: NodeGroup) -> tuple[LiveGroup, Size]:
-            read, bounds = read_writable(live, known)
-            check_caps(known, read, delta)
+        def decide(live: ApiWriter, cached: NodeGroup) -> tuple[LiveGroup, Size]:
+            read, bounds = read_writable(live, cached)
+            check_caps(cached, read, delta)
             size = decisions.increase(read.group, read.size, bounds, delta)
             check_shared_max(live, self._cache.latest(), read, delta)
             return read, size
 
-        with self._operation("increase", group_id) as known:
+        with self._operation("increase", group_id) as cached:
             if delta <= 0:
                 raise InputError(f"an increase of {group_id} needs a positive delta, not {delta}")
-            share = known.state.share
+            share = cached.state.share
             with self._lane(share.set_id).turn(deadline) if share else nullcontext():
-                before, after = self._resize_once(known, deadline, decide)
-            self._journal.scaled(known, "increase", f"Raised the target size from {before} to {after}")
+                before, after = self._resize_once(cached, deadline, decide)
+            self._journal.scaled(cached, "increase", f"Raised the target size from {before} to {after}")
 
     def decrease(self, group_id: str, delta: int, deadline: Deadline) -> None:
-        def decide(live: ApiWriter, known: NodeGroup) -> tuple[LiveGroup, Size]:
-            read, bounds = read_writable(live, known)
+        def decide(live: ApiWriter, cached: NodeGroup) -> tuple[LiveGroup, Size]:
+            read, bounds = read_writable(live, cached)
             sets = live.sets(read.group)
             machines = live.machines(read.group, sets)
-            check_can_shrink(known, sets, lambda: machines)
+            check_can_shrink(cached, sets, lambda: machines)
             now = int(time.time())
             return read, decisions.decrease(read.group, read.size, bounds, -delta, machines, live.has_node, now)
 
-        with self._operation("decrease", group_id) as known:
+        with self._operation("decrease", group_id) as cached:
             if delta >= 0:
                 raise InputError(f"a decrease of {group_id} needs a negative delta, not {delta}")
             self._cache.require_current()
-            save_before_removal(self._api, self._cache, known, deadline)
-            before, after = self._resize_once(known, deadline, decide)
+            save_before_removal(self._api, self._cache, cached, deadline)
+            before, after = self._resize_once(cached, deadline, decide)
             message = f"Lowered the target size from {before} to {after}, by replicas that had no Node"
-            self._journal.scaled(known, "decrease", message)
+            self._journal.scaled(cached, "decrease", message)
 
     def delete(self, group_id: str, nodes: Sequence[NamedNode], deadline: Deadline) -> None:
         """Calls arrive ten at a time, so whoever gets the turn decides all that are waiting, in one write."""
-        with self._operation("delete", group_id) as known:
+        with self._operation("delete", group_id) as cached:
             if not all(node.provider_id or node.name for node in nodes):
                 raise InputError(f"a node to delete from {group_id} has neither a provider id nor a name")
             self._cache.require_current()
             lane, mine = self._lane(group_id), Deletion(nodes, deadline)
-            lane.delete(mine, lambda: self._reserve(known.id, lane))
+            lane.delete(mine, lambda: self._reserve(cached.id, lane))
             if mine.error:
                 raise mine.error
 
     @contextmanager
     def _operation(self, operation: str, group_id: str) -> Iterator[NodeGroup]:
         self._cache.current().group(group_id)
-        known = self._cache.latest().group(group_id)
+        cached = self._cache.latest().group(group_id)
         try:
-            yield known
+            yield cached
         except ProviderError as failure:
-            self._journal.rejected(known, operation, failure)
+            self._journal.rejected(cached, operation, failure)
             raise
         finally:
             self._cache.show_write(group_id)
@@ -104,16 +104,16 @@ class Scaler:
 
     def _resize_once(
         self,
-        known: NodeGroup,
+        cached: NodeGroup,
         deadline: Deadline,
         decide: Callable[[ApiWriter, NodeGroup], tuple[LiveGroup, Size]],
     ) -> tuple[int, int]:
         """For a change by a count, which would double if it were decided again after it had landed."""
         live, backoff, conflicts = ApiWriter(self._api, self._cache, deadline), _conflict_backoff(), 0
         tried: set[int] = set()
-        with self._lane(known.id).turn(deadline):
+        with self._lane(cached.id).turn(deadline):
             while True:
-                read, size = decide(live, known)
+                read, size = decide(live, cached)
                 check_is_no_echo(read, tried)
                 tried |= {size.replicas} - {read.size.replicas}
                 busy = conflicts >= BUSY_AFTER_CONFLICTS
@@ -130,8 +130,11 @@ class Scaler:
                 return read.size.target, size.target
 
     def _resend(self, live: ApiWriter, read: LiveGroup, size: Size, unknown: UnknownOutcomeError) -> None:
-        """The very same change, to the same generation, can land at most once. If the group has changed, the first
-        may be the cause. The read also makes the next TargetSize show what came of it."""
+        """Sends the same change to the same generation, where it can land at most once.
+
+        If the group has changed, the first write may be the cause, so the outcome stays unknown. Reading the group
+        makes the next TargetSize show what happened.
+        """
         for busy in (False, True):
             with suppress(ProviderError):
                 if not (fresh := live.read_unchanged(read)):
@@ -143,7 +146,7 @@ class Scaler:
         raise UnavailableError(f"{unknown}. Read the target size before asking again") from None
 
     def _write(self, live: ApiWriter, read: LiveGroup, size: Size, *, busy: bool) -> None:
-        """Once it has landed, a follow-up for Rancher that fails is left to the background."""
+        """Writes the size and then tells Rancher. If only the second fails, the finisher tries it again."""
         group_id = read.group.id
         owed = read.group.of_rancher and size.replicas != read.size.replicas
         try:
@@ -167,15 +170,15 @@ class Scaler:
         message = ""
         try:
             while True:
-                known = self._cache.latest().group(group_id)
-                save_before_removal(self._api, self._cache, known, live.deadline)
-                reservation = Reservation(live, self._cache, known)
+                cached = self._cache.latest().group(group_id)
+                save_before_removal(self._api, self._cache, cached, live.deadline)
+                reservation = Reservation(live, self._cache, cached)
                 batch += lane.take_deletions()  # those that came during the read
                 live.deadline = _longest(batch)
                 size = _decide(reservation, batch)
                 if size == reservation.read.size:
                     if unanswered and not any(call.error for call in batch):  # it did land
-                        self._journal.scaled(known, "delete", message)
+                        self._journal.scaled(cached, "delete", message)
                     return
                 if len(unanswered) == _UNANSWERED_WRITES:
                     raise unanswered[-1]
@@ -190,7 +193,7 @@ class Scaler:
                     unanswered.append(unknown)
                     in_doubt += [call for call in batch if not call.error]
                 else:
-                    self._journal.scaled(known, "delete", message)
+                    self._journal.scaled(cached, "delete", message)
                     return
                 time.sleep(backoff.pause())
         except Exception as failure:  # the other callers must not take silence for success
@@ -205,7 +208,7 @@ class Scaler:
 
 
 def _decide(reservation: Reservation, batch: list[Deletion]) -> Size:
-    """One call's refusal does not touch the others. One whose caller has left by the end is not included."""
+    """A rejected call does not affect the others. A call whose caller has left by the end is left out."""
     reservation.read_machines(node for call in batch for node in call.nodes)
     while True:
         size = reservation.read.size

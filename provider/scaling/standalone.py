@@ -72,7 +72,7 @@ class Lists:
 
 
 def finish_removals(management: Api, lists: Lists, seconds: float, on_found: Callable[[GroupId], None]) -> Unfinished:
-    """Returns what is left after so long. That is nothing only if a last list showed nothing."""
+    """Returns what is left after `seconds`. The result is empty only if a final list showed no removal."""
     stop, end = lists.stop, time.monotonic() + seconds
     finisher, work = Finisher(management, lists, stop), lists.read()
     left: Unfinished = {}

@@ -13,7 +13,7 @@ from provider.kube.store import View
 
 @dataclass
 class Work:
-    """One group's. Any change to it is worth another pass."""
+    """The unfinished removals of one group. Any change to this starts another pass."""
 
     held: dict[str, Machine | Broken] = field(default_factory=dict)
     owners: list[object] = field(default_factory=list)
@@ -25,7 +25,7 @@ class Work:
 
 
 def find_work(view: View, settings: Settings) -> dict[GroupId, Work]:
-    """By namespace and cluster alone. Labels and bounds may have changed since a removal began."""
+    """Selects by namespace and cluster alone, since labels and bounds may have changed since a removal began."""
     kinds = settings.kinds
     work: dict[GroupId, Work] = {}
 
@@ -60,10 +60,10 @@ def is_covered(settings: Settings, each: Scalable | Machine | Broken, namespace:
 
 
 def _outermost(view: View, settings: Settings, owners: tuple[GroupId, ...]) -> GroupId | None:
-    """It only chooses whose pass looks at the Machine. The store may lack an owner, so the pass reads them all."""
+    """Chooses the group whose pass handles the Machine. The store may lack an owner, so that pass reads them all."""
     found = [view.get(settings.kinds.scalables[kind], namespace, name) for kind, namespace, name in owners]
-    known = [each for each in found if isinstance(each, Scalable)]
-    for each in known:
+    stored = [each for each in found if isinstance(each, Scalable)]
+    for each in stored:
         if each.deployment:
             return GroupId(DEPLOYMENT, each.id.namespace, each.deployment.name)
-    return known[0].id if known else next(iter(owners), None)
+    return stored[0].id if stored else next(iter(owners), None)

@@ -25,40 +25,40 @@ class WritableGroup(NamedTuple):
 
 
 def managed_bounds(group: Scalable, settings: Settings | None = None) -> Bounds | None:
-    """None for an object that is not, or no longer, ours to scale. A removal that has begun never asks."""
+    """None for an object that this server must not scale. A removal that has begun goes on regardless."""
     bounds = group_bounds(settings or Settings(), group)
     return bounds if isinstance(bounds, Bounds) else None
 
 
-def read_writable(live: ApiWriter, known: NodeGroup) -> WritableGroup:
+def read_writable(live: ApiWriter, cached: NodeGroup) -> WritableGroup:
     """Raises unless the group may be written."""
-    found = live.group(known.state.group.id)
+    found = live.group(cached.state.group.id)
     bounds = managed_bounds(found.group, live.cache.settings) if found else None
     if not (found and bounds):
-        raise NotFoundError(f"{known.id} is no longer a node group")
+        raise NotFoundError(f"{cached.id} is no longer a node group")
     if live.is_paused(found.group):
-        raise RejectedError(f"{known.id} is paused, by its annotation or its Cluster's, and is not changed")
-    return WritableGroup(found, Bounds(max(bounds.min, known.limits.min), min(bounds.max, known.limits.max)))
+        raise RejectedError(f"{cached.id} is paused, by its annotation or its Cluster's, and is not changed")
+    return WritableGroup(found, Bounds(max(bounds.min, cached.limits.min), min(bounds.max, cached.limits.max)))
 
 
-def check_can_shrink(known: NodeGroup, sets: list[Scalable], machines: Callable[[], list[Machine]]) -> None:
+def check_can_shrink(cached: NodeGroup, sets: list[Scalable], machines: Callable[[], list[Machine]]) -> None:
     """`machines` is called only for a pool, where a mark decides which one goes."""
     if rules.is_rolling_out(sets):
-        raise RejectedError(f"{known.id} is rolling out, so a decrement could remove another Machine")
-    if known.state.hold in (Hold.UNREADABLE, Hold.CLOUD_PICKS):
+        raise RejectedError(f"{cached.id} is rolling out, so a decrement could remove another Machine")
+    if cached.state.hold in (Hold.UNREADABLE, Hold.CLOUD_PICKS):
         codes = (Code.CANNOT_SHRINK, Code.BAD_OBJECT)
-        reasons = "; ".join(finding.message for finding in known.findings if finding.code in codes)
-        raise RejectedError(f"{known.id} cannot shrink: {reasons or known.state.hold}")
-    if known.state.shrinks_by_mark and not known.state.overrides.any_node:
+        reasons = "; ".join(finding.message for finding in cached.findings if finding.code in codes)
+        raise RejectedError(f"{cached.id} cannot shrink: {reasons or cached.state.hold}")
+    if cached.state.shrinks_by_mark and not cached.state.overrides.any_node:
         for machine in filter(rules.has_strangers_mark, machines()):
             raise RejectedError(
-                f"{known.id} cannot shrink: Machine/{machine.name} is marked delete-machine and would go in place "
+                f"{cached.id} cannot shrink: Machine/{machine.name} is marked delete-machine and would go in place "
                 "of a named one; unmark it"
             )
 
 
-def check_caps(known: NodeGroup, read: LiveGroup, delta: int) -> None:
-    for cap in known.caps:
+def check_caps(cached: NodeGroup, read: LiveGroup, delta: int) -> None:
+    for cap in cached.caps:
         if not cap.is_shared_limit and read.size.target + delta > cap.max:
             raise _rejected(read, delta, f"its max is {cap.max}, since {cap.reason}")
 
@@ -68,8 +68,8 @@ def check_shared_max(live: ApiReader, fleet: Fleet, read: LiveGroup, delta: int)
     own = read_share(read.group, read.size.target, [])
     if own is None:
         return
-    known = fleet.sets.get(own.set_id)
-    kinds = {share.group_id.kind for share in (own, *(known.members if known else ()))}
+    cached = fleet.sets.get(own.set_id)
+    kinds = {share.group_id.kind for share in (own, *(cached.members if cached else ()))}
     groups = (group for kind in sorted(kinds) for group in live.scalables(kind, own.group_id.namespace))
     others = (_share(live, group) for group in groups if group.id != own.group_id)
     whole = form_sets([own, *others])[own.set_id]

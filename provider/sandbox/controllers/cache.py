@@ -68,7 +68,7 @@ class Cache:
             self._write(lambda: self.api.delete(target))
 
     def patch(self, target: Json, changes: Json, *, locked: bool = False) -> bool:
-        """Whether there was anything to write. If `locked`, the object must still be as it was seen."""
+        """Returns whether there was anything to write. If `locked`, the object must still be as it was seen."""
         if _holds(target, changes):
             return False
         if locked:

@@ -41,7 +41,7 @@ class Cloud:
         api.patch_status(api.get("Node", node), {"conditions": nodes.conditions(ready)})
 
     def step(self) -> bool:
-        """Whether it changed anything."""
+        """Does one round of work, and returns whether it changed anything."""
         cache = self._cache
         cache.begin_step()
         for template in cache.all(f"AWSMachineTemplate.{INFRASTRUCTURE}") if self.describes_templates else []:
@@ -108,7 +108,7 @@ def _launched(instance: Json) -> Json:
 
 
 def _refused(instance: Json, code: str) -> Json:
-    """Only InstanceReady has the code, and `failureReason` stays unset."""
+    """As in the AWS provider, only the InstanceReady condition has the code, and `failureReason` stays unset."""
     error = (
         "failed to create AWSMachine instance: failed to run instance: operation error EC2: RunInstances, "
         f"https response error StatusCode: 500, RequestID: {instance['metadata']['uid']}, "

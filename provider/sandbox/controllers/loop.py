@@ -58,7 +58,7 @@ class Loop(ABC):
             try:
                 busy = self.step()
             except Exception as error:
-                # An API server that is restarting may answer anything but a verdict on the request itself.
+                # An API server that is restarting may answer with any error. Only 400 and 422 show a bug here.
                 if not isinstance(error, ApiError) or error.status in (400, 422):
                     self._error = error
                     return

@@ -126,7 +126,7 @@ def node(machine: Json, instance: Json, config: Json | None, where: Place) -> Js
 
 
 def _kubelet_flags(config: Json | None) -> dict[str, str]:
-    """Of a KubeadmConfig in either version, or an EKSConfig."""
+    """Reads a KubeadmConfig of either version, or an EKSConfig."""
     holder = dig(config, "spec", "joinConfiguration", "nodeRegistration") or dig(config, "spec")
     flags = dig(holder, "kubeletExtraArgs") or {}
     return flags if isinstance(flags, dict) else {flag["name"]: flag["value"] for flag in flags}

@@ -1,4 +1,4 @@
-"""Small questions about Cluster API objects that several controllers ask."""
+"""Helpers for Cluster API objects that several controllers share."""
 
 from provider.sandbox.api import Json, dig
 from provider.sandbox.controllers.cache import Cache

@@ -19,7 +19,7 @@ def healthy(machine: Json) -> bool:
 
 
 def ranked(machine_set: Json, machines: list[Json]) -> list[Json]:
-    """First to go first. Age orders only the healthy, and "Random" is really the order of names."""
+    """In the order of deletion. Age orders only healthy Machines, and "Random" is really the order of names."""
     order = dig(machine_set, "spec", "deletion", "order") or dig(machine_set, "spec", "deletePolicy")
     direction = {"Oldest": 1, "Newest": -1}.get(order, 0)
 
