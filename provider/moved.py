@@ -132,6 +132,7 @@ MOVED = {
     "topology.expansion:reference_to(made)": "expanded",
     "topology.made": "topology.objects",
     "topology.made:Made": "topology.objects:ExpandedObject",
+    "topology.mistakes:mistyped_selectors": "topology.validation:check_class",
     "topology.patches:Patcher.patch(made)": "expanded",
     "topology.template_functions:known": "topology.template_functions:require_value",
     "topology.versions": "topology.template_functions",

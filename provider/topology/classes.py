@@ -12,6 +12,14 @@ class TemplateHolder(Fields, frozen=True):
     ref: ReferenceFields | None = None  # v1beta1
     template_ref: ReferenceFields | None = None
 
+    @property
+    def reference(self) -> ReferenceFields | None:
+        return self.template_ref or self.ref
+
+
+class _ControlPlaneClass(TemplateHolder, frozen=True):
+    machine_infrastructure: TemplateHolder = TemplateHolder()
+
 
 class _Labelled(Fields, frozen=True):
     """The values are checked later, with each group, so that one bad worker class does not affect the others."""
@@ -66,6 +74,11 @@ class Schema(Fields, frozen=True):
     minimum: float | None = None
     maximum: float | None = None
     keeps_unknown: bool = field(default=False, name="x-kubernetes-preserve-unknown-fields")
+    int_or_string: bool = field(default=False, name="x-kubernetes-int-or-string")
+    min_length: int | None = None
+    max_length: int | None = None
+    min_items: int | None = None
+    max_items: int | None = None
 
 
 class _SchemaHolder(Fields, frozen=True):
@@ -89,7 +102,7 @@ class Targets(Fields, frozen=True):
     machine_pool_class: _Names = _Names()
 
 
-class _Selector(Fields, frozen=True):
+class Selector(Fields, frozen=True):
     api_version: str = ""
     kind: str = ""
     match_resources: Targets = Targets()
@@ -108,7 +121,7 @@ class Operation(Fields, frozen=True):
 
 
 class _Definition(Fields, frozen=True):
-    selector: _Selector = _Selector()
+    selector: Selector = Selector()
     json_patches: tuple[Operation, ...] = ()
 
 
@@ -116,6 +129,12 @@ class _External(Fields, frozen=True):
     generate_extension: str = ""  # v1beta1
     generate_patches_extension: str = ""
     discover_variables_extension: str = ""
+    validate_extension: str = ""  # v1beta1
+    validate_topology_extension: str = ""
+
+    @property
+    def is_set(self) -> bool:
+        return self != _External()
 
 
 class Patch(Fields, frozen=True):
@@ -132,15 +151,17 @@ class _WorkerClasses(Fields, frozen=True):
 
 class _ClassSpec(Fields, frozen=True):
     infrastructure: TemplateHolder = TemplateHolder()
-    control_plane: TemplateHolder = TemplateHolder()
+    control_plane: _ControlPlaneClass = _ControlPlaneClass()
     workers: _WorkerClasses = _WorkerClasses()
     variables: tuple[Variable, ...] = ()
     patches: tuple[Patch, ...] = ()
+    kubernetes_versions: tuple[str, ...] = ()
 
 
 class ClusterClass(Fields, frozen=True):
     metadata: Identity
     spec: _ClassSpec = _ClassSpec()
+    api_version: str = ""
 
 
 class _Entries(Fields, frozen=True):

@@ -14,7 +14,8 @@ from provider.model.places import Place, within
 from provider.topology.classes import ClassCluster, ClusterClass, Entry, Targets, TemplateHolder, WorkerClass
 from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, dig
 from provider.topology.patches import Patcher
-from provider.topology.template_functions import SetLater
+from provider.topology.template_functions import SetLater, generated
+from provider.topology.validation import check_version, selects
 from provider.topology.variables import (
     Given,
     Variables,
@@ -51,9 +52,16 @@ class Expansion:
         self._at = Place("spec.topology", "Cluster", cluster.metadata.name, cluster.metadata.namespace)
         self._owned = {f"{cluster.api_version.partition('/')[0]}/cluster-name": cluster.metadata.name, _OWNED: ""}
         self._variables = cluster_variables(cluster, cluster_class, self._at, self.findings)
+        self.findings += check_version(cluster, cluster_class, self._at)
 
         plane, at = self._topology.control_plane, within(self._at, "controlPlane")
-        later = {key: SetLater(f"builtin.controlPlane.{key}") for key in ("name", "metadata", "machineTemplate")}
+        later: dict[str, Any] = {
+            "name": generated("builtin.controlPlane.name"),
+            "metadata": SetLater("builtin.controlPlane.metadata"),
+        }
+        if cluster_class.spec.control_plane.machine_infrastructure.reference:
+            template_name = generated("builtin.controlPlane.machineTemplate.infrastructureRef.name")
+            later["machineTemplate"] = {"infrastructureRef": {"name": template_name}}
         builtins = {"controlPlane": later | {"version": self._topology.version, "replicas": plane.replicas}}
         of_plane = self._patcher(self._overrides(plane, at, self.findings), builtins, lambda to: to.control_plane)
         of_cluster = self._patcher({}, {}, lambda to: to.infrastructure_cluster)
@@ -122,15 +130,17 @@ class Expansion:
 
     def _builtins(self, group: ExpandedObject, entry: Entry) -> dict[str, Any]:
         name, metadata = WORKER_KEYS[group.kind].removesuffix("s"), group.content["metadata"]
-        later = {key: SetLater(f"builtin.{name}.{key}") for key in ("name", "bootstrap", "infrastructureRef")}
-        given = {
+        builtins = {
+            "name": generated(f"builtin.{name}.name"),
+            "bootstrap": {"configRef": {"name": generated(f"builtin.{name}.bootstrap.configRef.name")}},
+            "infrastructureRef": {"name": generated(f"builtin.{name}.infrastructureRef.name")},
             "version": self._topology.version,
             "class": entry.class_name,
             "topologyName": entry.name,
             "replicas": entry.replicas,
             "metadata": {key: metadata.get(key) for key in ("labels", "annotations")},
         }
-        return {name: later | given}
+        return {name: builtins}
 
     def _overrides(self, entry: Entry, at: Place, findings: list[Finding]) -> Variables:
         return given_variables(entry.variables.overrides, self._class, within(at, "variables", "overrides"), findings)
@@ -143,7 +153,7 @@ class Expansion:
         self, holder: TemplateHolder, at: Place, owner: str, patcher: Patcher, unwrapped: bool
     ) -> ExpandedObject | None:
         """A patched copy of a template. It is named TEMPLATE@OWNER, which no real object can be."""
-        written = holder.template_ref or holder.ref
+        written = holder.reference
         if not written or not (reference := written.resolve()):
             return None
         namespace = self._class.metadata.namespace
@@ -186,9 +196,5 @@ def _put(expanded: ExpandedObject, keys: tuple[str, ...], value: Any, origin: Pl
 
 
 def _selects(targets: Targets, kind: str, entry: Entry) -> bool:
-    return any(
-        name == entry.class_name
-        or (name.startswith("*") and entry.class_name.endswith(name[1:]))
-        or (name.endswith("*") and entry.class_name.startswith(name[:-1]))
-        for name in (targets.machine_pool_class if kind == POOL else targets.machine_deployment_class).names
-    )
+    chosen = targets.machine_pool_class if kind == POOL else targets.machine_deployment_class
+    return any(selects(pattern, entry.class_name) for pattern in chosen.names)

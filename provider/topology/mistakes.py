@@ -1,7 +1,6 @@
 """Finds settings in a ClusterClass or a topology that silently have no effect on any group."""
 
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 from typing import Any
 
 from msgspec import structs
@@ -10,12 +9,11 @@ from provider.capi.strays import Stray, strays
 from provider.clouds.zone_names import is_outside
 from provider.fleet.checks.annotations import TOPOLOGY_ENTRY, misplaced
 from provider.kube.manifests import Manifest
-from provider.model.findings import Code, Finding, error, warning
+from provider.model.findings import Code, Finding, error
 from provider.model.machine import Sourced
 from provider.model.places import Place, within
-from provider.topology.classes import ClassCluster, ClusterClass, Entry
+from provider.topology.classes import ClassCluster, Entry
 from provider.topology.objects import dig
-from provider.topology.variables import class_place
 
 # A group's own metadata is checked with the group, and a patch or a variable may hold any key.
 _SKIPPED = ("patches", "variables", "status", "managedFields")
@@ -41,37 +39,6 @@ def _strays(value: Any, path: str) -> Iterator[Stray]:
         for key, item in value.items():
             if key not in _SKIPPED and not (path.endswith(_WORKER_METADATA) and key in ("annotations", "labels")):
                 yield from _strays(item, f"{path}.{key}".removeprefix("."))
-
-
-def mistyped_selectors(cluster_class: ClusterClass) -> Iterator[Finding]:
-    """Reports patch selectors that nearly match a worker's template, so that the patch is not applied to it."""
-    spec, at = cluster_class.spec, class_place(cluster_class)
-    workers = (*spec.workers.machine_deployments, *spec.workers.machine_pools)
-    names = [worker.class_name for worker in workers]
-    holders = (getattr(each.template or each, key) for each in workers for key in ("bootstrap", "infrastructure"))
-    references = [reference for holder in holders if (reference := holder.template_ref or holder.ref)]
-    for p, patch in enumerate(spec.patches):
-        for d, selector in enumerate(definition.selector for definition in patch.definitions):
-            place, targets = within(at, "patches", p, "definitions", d, "selector"), selector.match_resources
-            chosen = {
-                "machineDeploymentClass": targets.machine_deployment_class.names,
-                "machinePoolClass": targets.machine_pool_class.names,
-            }
-            typos = [
-                (name, near[0], within(place, "matchResources", key, "names", position))
-                for key, of_key in chosen.items()
-                for position, name in enumerate(of_key)
-                if name not in names and "*" not in name and (near := get_close_matches(name, names, 1, 0.8))
-            ]
-            versions = [each.api_version for each in references if each.kind == selector.kind]
-            if any(chosen.values()) and versions and selector.api_version not in versions:
-                typos.append((selector.api_version, versions[0], within(place, "apiVersion")))
-            for written, meant, where in typos:
-                message = (
-                    f"the patch {patch.name} of ClusterClass/{cluster_class.metadata.name} selects {written}, which "
-                    f"no worker class matches, so Cluster API will refuse the class; did you mean {meant}?"
-                )
-                yield warning(Code.BAD_PATCH, message, where)
 
 
 def told_region(cluster: ClassCluster, cluster_objects: Iterable[Manifest | None]) -> Sourced[str] | None:

@@ -15,6 +15,8 @@ class Doubt(NamedTuple):
     cause: str
     """Short, such as `patch gpu`."""
     finding: Finding
+    only_a_name: bool = False
+    """The value is known, except that it holds a generated name."""
 
 
 class Write(NamedTuple):

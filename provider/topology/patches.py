@@ -13,10 +13,11 @@ from provider.model.findings import Code, error, info, warning
 from provider.model.places import Place, within
 from provider.topology.classes import ClusterClass, Operation, Patch, Targets
 from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, dig
-from provider.topology.template_functions import SetLater, plain
+from provider.topology.template_functions import SetLater, generated_in, plain
 from provider.topology.template_syntax import NotUnderstoodError
-from provider.topology.templates import as_template_data, evaluate
-from provider.topology.variables import Variables, class_place
+from provider.topology.templates import NotYamlError, as_template_data, evaluate
+from provider.topology.validation import operation_problems
+from provider.topology.variables import IP_FAMILY, Variables, class_place
 
 
 class _NotSetError(Exception):
@@ -65,12 +66,17 @@ class Patcher:
 
     def _apply(self, expanded: ExpandedObject, patch: Patch, operation: Operation, at: Place) -> None:
         keys, named = _keys(expanded, operation), self._named(patch)
-        if operation.op not in ("add", "replace", "remove") or keys[:1] != ("spec",):
-            message = f"{named} must add, replace or remove a path under /spec/; correct it"
-            _doubt(expanded, keys or INNER_SPEC, Doubt(f"patch {patch.name}", error(Code.BAD_PATCH, message, at)))
+        if keys[:1] != ("spec",) or any(operation_problems(self._class, operation, at)):
+            doubt = self._unknown(patch, "is not valid, so it is not applied", at)
+            _doubt(expanded, keys if keys[:1] == ("spec",) else INNER_SPEC, doubt)
             return
         try:
             value, write = (None, Write(keys, at)) if operation.op == "remove" else self._value(operation, keys, at)
+        except NotYamlError as failure:
+            message = f"{named} {failure}. If Cluster API cannot read it either, it will create no group"
+            finding = warning(Code.BAD_PATCH, message, within(at, "valueFrom", "template"))
+            _doubt(expanded, keys, Doubt(f"patch {patch.name}", finding), overwritten=True)
+            return
         except NotUnderstoodError as failure:
             _doubt(expanded, keys, self._unknown(patch, str(failure), within(at, "valueFrom")), overwritten=True)
             return
@@ -88,6 +94,10 @@ class Patcher:
             # Providers' webhooks fill much into these, and their own classes count on it.
             report = info if expanded.kind.endswith(("Cluster", "ControlPlane")) else warning
             _doubt(expanded, keys, Doubt(f"patch {patch.name}", report(Code.BAD_PATCH, message, within(at, "path"))))
+            return
+        for inner, variable in _generated_names(value):
+            doubt = self._unknown(patch, f"uses {variable}, which only a live cluster knows", within(at, "valueFrom"))
+            expanded.writes.append(Write((*keys, *inner), at, doubt._replace(only_a_name=True)))
 
     def _value(self, operation: Operation, keys: Keys, at: Place) -> tuple[Any, Write]:
         source = operation.value_from
@@ -103,8 +113,10 @@ class Patcher:
         value = given.value if given else None
         for key in rest:
             value = value if isinstance(value, SetLater) else dig(value, (key,))
+        if value is None and source.variable == IP_FAMILY:
+            raise NotUnderstoodError(f"uses {IP_FAMILY}, which is not set")
         if given is None or value is None:
-            raise _NotSetError(f"the variable {source.variable}" if source.variable else name)
+            raise _NotSetError(f"the variable {source.variable}")
         return plain(value), Write(keys, within(given.origin, *rest) if given.origin.path else within(at, "valueFrom"))
 
     def _named(self, patch: Patch) -> str:
@@ -160,6 +172,14 @@ def _doubt(expanded: ExpandedObject, keys: Keys, doubt: Doubt, *, overwritten: b
     elif overwritten and isinstance(holder := dig(expanded.content, keys[:-1]), dict):
         holder.pop(keys[-1], None)
     expanded.writes.append(Write(keys, expanded.writes[0].origin, doubt))
+
+
+def _generated_names(value: Any) -> Iterator[tuple[Keys, str]]:
+    """The keys within the value at which a generated name stands, each with its built-in variable."""
+    if variable := generated_in(list(value) if isinstance(value, dict) else value if isinstance(value, str) else ""):
+        yield (), variable
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield from (((key, *inner), variable) for inner, variable in _generated_names(item))
 
 
 def _texts(value: Any, at: Place) -> Iterator[tuple[str, Place]]:

@@ -21,9 +21,10 @@ from provider.model.places import Place, within
 from provider.model.uncertain import Uncertain
 from provider.topology.classes import ClassCluster, ClusterClass, Entry, kind_of
 from provider.topology.expansion import Expansion, Worker, reference_to
-from provider.topology.mistakes import check_zones, misplaced_keys, mistyped_selectors, told_region
+from provider.topology.mistakes import check_zones, misplaced_keys, told_region
 from provider.topology.objects import ExpandedObject
 from provider.topology.uncertainty import mark
+from provider.topology.validation import check_class
 
 T = TypeVar("T")
 
@@ -120,7 +121,7 @@ class WithTopologies:
             return None
         cluster_class = read_record(kind, namespace, manifest).value
         if isinstance(cluster_class, ClusterClass):
-            findings += (*misplaced_keys(manifest, namespace, kind.group), *mistyped_selectors(cluster_class))
+            findings += (*misplaced_keys(manifest, namespace, kind.group), *check_class(cluster_class))
         return cluster_class
 
     def _expand(

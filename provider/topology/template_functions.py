@@ -17,6 +17,7 @@ from provider.topology.template_syntax import NotUnderstoodError
 MAX_TEXT = 2**20
 _VERBS = {"s": str, "d": int, "t": bool, "q": str, "v": object}
 _JSON_ESCAPES = {ord(c): f"\\u{ord(c):04x}" for c in "<>&\u2028\u2029"}
+_GENERATED = re.compile("\u27e6(builtin[.\\w]+)\u27e7")
 _VERSION = re.compile(r"v?(\d+)\.(\d+)\.(\d+)(\+[\w.-]+)?")
 _CONDITION = re.compile(r"\s*(>=|<=|!=|[=<>~^]?)\s*v?(\d+(?:\.\d+){0,2})(?:\.[xX*])*(-0)?(?:\s*,|\s+|$)")
 
@@ -51,6 +52,17 @@ class SetLater(NamedTuple):
     """Stands for a built-in variable that only a live cluster knows."""
 
     name: str
+
+
+def generated(variable: str) -> str:
+    """A placeholder for a name that the controller generates. It is not valid as a label, a type or an amount."""
+    return f"\u27e6{variable}\u27e7"
+
+
+def generated_in(value: Any) -> str | None:
+    """The first built-in variable whose generated name is in the value."""
+    found = _GENERATED.search(str(value))
+    return found[1] if found else None
 
 
 def require_value(value: Any) -> Any:

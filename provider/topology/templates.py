@@ -1,11 +1,20 @@
 """Gives the value of a patch's Go template, as the topology controller would, or says that it cannot."""
 
+import re
 from collections import ChainMap
 from typing import Any
 
 from provider.kube.yaml_documents import load_documents
 from provider.model.errors import FileError
-from provider.topology.template_functions import FUNCTIONS, MAX_TEXT, plain, printed, require_value
+from provider.topology.template_functions import (
+    FUNCTIONS,
+    MAX_TEXT,
+    generated,
+    generated_in,
+    plain,
+    printed,
+    require_value,
+)
 from provider.topology.template_syntax import (
     Block,
     Function,
@@ -18,7 +27,15 @@ from provider.topology.template_syntax import (
 )
 
 MAX_STEPS = 200_000
+# These functions copy a generated name without looking into it, and those below turn it into other unknown text.
+_COPYING = "print printf quote squote toString toJson indent nindent join list append first last dict default coalesce"
+_COPIES_NAMES = {*_COPYING.split(), "not", "empty", "ternary"}
+_RESHAPES_NAMES = {"upper", "lower", "trim", "trimAll", "trimPrefix", "trimSuffix", "trunc", "replace"}
 Scope = ChainMap[str, Any]
+
+
+class NotYamlError(NotUnderstoodError):
+    """The template renders, but its result cannot be read."""
 
 
 def evaluate(template: str, variables: dict[str, Any]) -> Any:
@@ -26,7 +43,7 @@ def evaluate(template: str, variables: dict[str, Any]) -> Any:
     try:
         documents = load_documents(render(template, variables), "", go_scalars=True)
     except FileError as failure:
-        raise NotUnderstoodError(f"has a template whose result is not YAML ({failure.problem})") from None
+        raise NotYamlError(f"has a template whose result is not YAML ({failure.problem})") from None
     return plain(documents[0]) if documents else None
 
 
@@ -98,8 +115,14 @@ class _Run:
                     break
             return value
         if name not in FUNCTIONS:
-            raise NotUnderstoodError(f"has a template with {name}, which is not understood")
+            raise NotUnderstoodError(f"has a template with {name[:60]}, which is not understood")
         arguments = list(map(self._counted, values))
+        # A look-up in a map reads only the key.
+        inspected = arguments[1:] if name in ("index", "get", "hasKey") else arguments
+        if name not in _COPIES_NAMES and (variable := generated_in(inspected)):
+            if name == "b64enc" or (name in _RESHAPES_NAMES and _is_one_word(arguments[-1])):
+                return generated(variable)
+            raise NotUnderstoodError(f"uses {variable}, which only a live cluster knows")
         try:
             return FUNCTIONS[name](*arguments)
         except (TypeError, ValueError, KeyError, OverflowError):
@@ -127,6 +150,10 @@ class _Run:
         for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
             self._counted(item)
         return value
+
+
+def _is_one_word(value: Any) -> bool:
+    return isinstance(value, str) and not re.search(r"[\s/]", value)
 
 
 def _assign(pipeline: Pipeline, scope: Scope, *values: Any) -> None:

@@ -17,6 +17,7 @@ from provider.model.uncertain import ANY_OTHER, Uncertain
 from provider.predict.template import Template
 from provider.topology.expansion import Worker
 from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject
+from provider.topology.template_functions import generated_in
 
 _PARTS = ("labels", "taints", "resources")
 _SET_BY_KUBELET = (CPU, MEMORY, DISK, PODS)
@@ -34,8 +35,9 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
     if not doubts:
         return group, named
     findings, effects = [], [named] if named else []
+    relevant = {doubt for doubt in doubts if not doubt.only_a_name or _name_is_read(group, worker, doubt)}
     for doubt in doubts:
-        effect, finding = _Effects(worker, {doubt}).uncertain(group, doubt.cause), doubt.finding
+        effect, finding = _Effects(worker, {doubt} & relevant).uncertain(group, doubt.cause), doubt.finding
         if any(effect[1:]):
             effects.append(effect)
             findings.append(structs.replace(finding, message=f"{finding.message}. So these are uncertain: {effect}"))
@@ -47,15 +49,25 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
             findings.append(
                 structs.replace(finding, message=f"{finding.message}. It changes nothing that is predicted")
             )
-    combined = _Effects(worker, set(doubts))
+    combined = _Effects(worker, relevant)
     uncertain = combined.uncertain(group, ", ".join(dict.fromkeys(effect.cause for effect in effects)))
     uncertain = uncertain._replace(labels=uncertain.labels.union(named.labels if named else ()))
-    kept = [_lowered(f, uncertain.cause) if combined.may_have_caused(f, group) else f for f in group.findings]
+    kept = [
+        _lowered(finding, uncertain.cause) if combined.may_have_caused(finding, group) else finding
+        for finding in group.findings
+        if not generated_in(finding.message)
+    ]
     if group.capped and all(finding.severity is not Severity.ERROR for finding in kept):
         kept = [finding for finding in kept if finding.code not in (Code.MAX_CAPPED, Code.SUBNET_TOO_SMALL)]
         group = structs.replace(group, capped=False, caps=(), max_size=max(group.max_size, group.state.bounds.max))
     marked = structs.replace(group, template=_marked(group.template, uncertain), findings=(*kept, *findings))
     return marked, uncertain if effects else None
+
+
+def _name_is_read(group: NodeGroup, worker: Worker, doubt: Doubt) -> bool:
+    """The placeholder for a generated name is invalid wherever the prediction reads it, so it causes a finding."""
+    effects = _Effects(worker, {doubt})
+    return any(generated_in(each.message) or effects.affects(each.place, False) for each in group.findings)
 
 
 def _without_generated_names(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]:
@@ -95,20 +107,20 @@ class _Effects:
             key
             for key, label in template.labels.items()
             if key != HOSTNAME
-            and self._affects(label.source, "labels" in (self._machine if key in _spellings(ARCH) else open_parts))
+            and self.affects(label.source, "labels" in (self._machine if key in _spellings(ARCH) else open_parts))
         }
         zone = template.label(ZONE)
         if REGION in labels and zone not in group.state.group.template.failure_domains:  # Zone names include it.
             labels |= {key for key in template.labels if template.label(key) == zone}
         if self._cluster:
             labels |= {REGION, ZONE} - template.labels.keys()
-        taints = {taint.key for taint, source in template.taints if self._affects(source, "taints" in open_parts)}
+        taints = {taint.key for taint, source in template.taints if self.affects(source, "taints" in open_parts)}
         resources = {
             name
             for name, budget in template.resources.items()
             if name not in group.state.overrides.resources
             and (
-                self._affects(budget.start.source, "resources" in self._machine and name != PODS)
+                self.affects(budget.start.source, "resources" in self._machine and name != PODS)
                 or ("resources" in self._bootstrap and name in _SET_BY_KUBELET)
             )
         }
@@ -121,7 +133,7 @@ class _Effects:
         if finding.code is Code.INVALID_ZONE and (region := group.template.labels.get(REGION)):
             # A region that the Cluster itself names is no placeholder.
             place = place_of(region.source)
-            if place and self._affects(place, False):
+            if place and self.affects(place, False):
                 return self._objects[place.kind, place.name].origin(place.path).kind != "Cluster"
         if finding.code in _ABOUT_THE_MACHINE:
             return "resources" in self._machine
@@ -131,9 +143,9 @@ class _Effects:
             return "resources" in self._machine
         if finding.code is Code.GPU_LABEL_MISSING:
             return "labels" in self._machine | self._bootstrap
-        return self._affects(finding.place, False)
+        return self.affects(finding.place, False)
 
-    def _affects(self, at: Place | str | None, otherwise: bool) -> bool:
+    def affects(self, at: Place | str | None, otherwise: bool) -> bool:
         """Whether a doubt covers the field. `otherwise` is the answer for a value from no field, such as a default."""
         if (place := place_of(at)) is None:
             return otherwise

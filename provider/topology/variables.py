@@ -9,8 +9,9 @@ from provider.kube.objects import unfilled_variable
 from provider.model.findings import Code, Finding, error
 from provider.model.places import Place, within
 from provider.topology.classes import ClassCluster, ClusterClass, Schema, Value
-from provider.topology.template_functions import SetLater
+from provider.topology.template_functions import generated
 
+IP_FAMILY = "builtin.cluster.network.ipFamily"
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -92,11 +93,12 @@ def cluster_builtins(cluster: ClassCluster, owned: dict[str, str]) -> dict[str, 
         "serviceDomain": network.service_domain,
         "services": network.services.cidr_blocks,
         "pods": network.pods.cidr_blocks,
+        "ipFamily": _ip_family(cluster),
     }
     builtins = {
         "name": metadata.name,
         "namespace": metadata.namespace,
-        "uid": metadata.uid or SetLater("builtin.cluster.uid"),
+        "uid": metadata.uid or generated("builtin.cluster.uid"),
         "metadata": {"labels": metadata.labels | owned, "annotations": metadata.annotations},
         "topology": {
             "version": cluster.spec.topology.version,
@@ -107,6 +109,33 @@ def cluster_builtins(cluster: ClassCluster, owned: dict[str, str]) -> dict[str, 
         "network": {key: value for key, value in ranges.items() if value},
     }
     return {key: value for key, value in builtins.items() if value}
+
+
+def _ip_family(cluster: ClassCluster) -> str | None:
+    """Cluster API set it up to v1.10, the last release without v1beta2."""
+    network = cluster.spec.cluster_network
+    blocks = network.pods.cidr_blocks or network.services.cidr_blocks or []
+    if not cluster.api_version.endswith("/v1beta1") or not (blocks or network.service_domain):
+        return None
+    families = {"IPv6" if ":" in block else "IPv4" for block in blocks} or {"IPv4"}
+    return families.pop() if len(families) == 1 else "DualStack"
+
+
+def schema_problems(name: str, schema: Schema, at: Place) -> Iterator[tuple[Place, str]]:
+    """What Cluster API would reject in a variable's definition. Each text completes "the variable ..."."""
+    if schema.type not in _TYPES and (schema.type or not (schema.keeps_unknown or schema.int_or_string)):
+        yield within(at, "type"), f"{name} has no valid type; {instead(schema.type, _TYPES)}"
+    elif schema.type == "array" and not schema.items:
+        yield at, f"{name} is an array with no items; add their schema"
+    elif schema.properties and schema.additional_properties:
+        yield at, f"{name} has both properties and additionalProperties; remove one"
+    elif schema.default is not None:
+        yield from _problems(f"{name}'s default", _defaulted(None, schema), schema, within(at, "default"))
+    for key, inner in schema.properties.items():
+        yield from schema_problems(f"{name}.{key}", inner, within(at, "properties", key))
+    for key, other in (("items", schema.items), ("additionalProperties", schema.additional_properties)):
+        if other:
+            yield from schema_problems(f"{name}[*]", other, within(at, key))
 
 
 def _defaulted(value: Any, schema: Schema) -> Any:
@@ -123,7 +152,7 @@ def _defaulted(value: Any, schema: Schema) -> Any:
 
 
 def _problems(name: str, value: Any, schema: Schema, at: Place) -> Iterator[tuple[Place, str]]:
-    """What Cluster API would reject in the value. Patterns, formats, lengths and CEL rules are not judged."""
+    """What Cluster API would reject in the value. Patterns, formats and CEL rules are not judged."""
     shown = json.dumps(value)[:60]
     kind = int if isinstance(value, float) and value.is_integer() else type(value)
     if kind not in _TYPES.get(schema.type, (kind,)):
@@ -134,6 +163,10 @@ def _problems(name: str, value: Any, schema: Schema, at: Place) -> Iterator[tupl
         yield at, f"{name} is {shown}; give at least {schema.minimum:g}"
     elif kind in (int, float) and schema.maximum is not None and value > schema.maximum:
         yield at, f"{name} is {shown}; give at most {schema.maximum:g}"
+    elif kind is str and not _is_between(len(value), schema.min_length, schema.max_length):
+        yield at, f"{name} is {shown}; keep to its schema's minLength and maxLength"
+    elif kind is list and not _is_between(len(value), schema.min_items, schema.max_items):
+        yield at, f"{name} is {shown}; keep to its schema's minItems and maxItems"
     elif isinstance(value, list) and schema.items:
         for position, item in enumerate(value):
             yield from _problems(f"{name}[{position}]", item, schema.items, within(at, position))
@@ -144,3 +177,7 @@ def _problems(name: str, value: Any, schema: Schema, at: Place) -> Iterator[tupl
                 yield from _problems(f"{name}.{key}", item, inner, within(at, key))
             elif schema.type and not schema.keeps_unknown:
                 yield within(at, key), f"{name}.{key} is not in its schema; {instead(key, schema.properties)}"
+
+
+def _is_between(count: int, least: int | None, most: int | None) -> bool:
+    return count >= (least or 0) and (most is None or count <= most)

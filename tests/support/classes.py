@@ -28,7 +28,10 @@ def operation(path, op="add", *, value=None, **value_from):
 
 
 def patch(name, kind, *operations, classes=("*",), **more):
-    workers = {"machineDeploymentClass": {"names": list(classes)}, "machinePoolClass": {"names": list(classes)}}
+    holders = {"AWSMachineTemplate": ["machineDeploymentClass"], "AWSMachinePoolTemplate": ["machinePoolClass"]}
+    workers = {
+        key: {"names": list(classes)} for key in holders.get(kind, ["machineDeploymentClass", "machinePoolClass"])
+    }
     targets = {"infrastructureCluster": True} if kind == "AWSClusterTemplate" else workers
     selector = {"apiVersion": _TEMPLATES[kind][0], "kind": kind, "matchResources": targets}
     return {"name": name, "definitions": [{"selector": selector, "jsonPatches": list(operations)}], **more}
@@ -52,7 +55,7 @@ def entry(name="a", zone="us-east-1a", annotations=None, overrides=None, **more)
     )
 
 
-def repository(*entries, patches=(), variables=(), given=None, worker=None, pools=(), version="v1beta2"):
+def repository(*entries, patches=(), variables=(), given=None, worker=None, pools=(), version="v1beta2", others=()):
     """The class, its templates, and last the Cluster `shop`. `worker` is laid over both worker classes."""
     old = version == "v1beta1"
 
@@ -70,11 +73,12 @@ def repository(*entries, patches=(), variables=(), given=None, worker=None, pool
             rest.pop("failureDomain", None)
         return {"class": "general"} | ({"template": held} if old else held) | rest
 
+    more_classes = [worker_class("AWSMachineTemplate") | {"class": name} for name in others]
     spec = {
         "infrastructure": holder("AWSClusterTemplate"),
         "controlPlane": holder("KubeadmControlPlaneTemplate"),
         "workers": {
-            "machineDeployments": [worker_class("AWSMachineTemplate")],
+            "machineDeployments": [worker_class("AWSMachineTemplate"), *more_classes],
             "machinePools": [worker_class("AWSMachinePoolTemplate")],
         },
         "variables": [
@@ -161,12 +165,13 @@ def elaborate(version="v1beta2", patches=(), variables=(), given=None):
                 "reserve",
                 kubeadm,
                 operation(f"{arguments}/0", value={"name": "kube-reserved", "value": "cpu=500m"}),
-                operation(f"{arguments}/1", "remove"),
+                operation(f"{arguments}/-", value={"name": "max-pods", "value": "110"}),
                 enabledIf="{{ .reserve }}",
             ),
             *patches,
         ],
         version=version,
+        others=["gpu"],
     )
 
 

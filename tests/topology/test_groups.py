@@ -83,6 +83,13 @@ def test_a_class_in_another_namespace(tmp_path):
 
 DISK = variable("disk", type="object", required=False, properties={"size": {"type": "integer", "minimum": 8}})
 BAD_ARGUMENT = {"name": "kube-reserved", "value": "cpu=lots"}
+IP_FAMILY = patch("p", MACHINE, operation(f"{SPEC}/family", variable="builtin.cluster.network.ipFamily"))
+
+
+def disabled(*operations):
+    return repository(patches=[patch("p", KUBEADM, *operations, enabledIf="{{ false }}")])
+
+
 FINDINGS = {
     "clean": (repository(), []),
     "unknown worker class": (
@@ -117,7 +124,64 @@ FINDINGS = {
     ),
     "mistyped class in a selector": (
         repository(patches=[patch("p", MACHINE, operation(f"{SPEC}/ami", value={"id": "a"}), classes=["genral"])]),
-        [("bad-patch", "warning", "- genral")] * 2,
+        [("bad-patch", "error", "- genral")],
+    ),
+    "selector of a kind that the class does not use": (
+        repository(patches=[patch("p", "KubeadmControlPlaneTemplate", operation(f"{SPEC}/a", value=1))]),
+        [("bad-patch", "error", "kind: KubeadmControlPlaneTemplate")] * 2,
+    ),
+    "index in a replace": (
+        disabled(operation(f"{ARGUMENTS}/0/value", "replace", value="1")),
+        [("bad-patch", "error", f"path: {ARGUMENTS}/0/value")],
+    ),
+    "index other than 0 in an add": (
+        disabled(operation(f"{ARGUMENTS}/1", value=BAD_ARGUMENT)),
+        [("bad-patch", "error", f"path: {ARGUMENTS}/1")],
+    ),
+    "unknown op": (disabled(operation(f"{SPEC}/a", "move")), [("bad-patch", "error", "- op: move")]),
+    "no value": (disabled(operation(f"{SPEC}/a")), [("bad-patch", "error", "- op: add")]),
+    "path outside the spec": (disabled(operation("/status", value=1)), [("bad-patch", "error", "path: /status")]),
+    "undefined variable in a patch": (
+        disabled(operation(f"{SPEC}/a", variable="tpye.a")),
+        [("bad-patch", "error", "variable: tpye.a")],
+    ),
+    "undefined built-in variable": (
+        disabled(operation(f"{SPEC}/a", variable="builtin.cluster.region")),
+        [("bad-patch", "error", "variable: builtin.cluster.region")],
+    ),
+    "template that does not parse, reported once though it is applied": (
+        repository(patches=[patch("p", KUBEADM, operation(f"{ARGUMENTS}/-", template='a{{ "\\ud800" }}'))]),
+        [("bad-patch", "error", 'template: a{{ "\\ud800" }}')],
+    ),
+    "template whose result is not YAML": (
+        repository(patches=[patch("p", MACHINE, operation(f"{SPEC}/a", template="a {{ .type }}: b: c"))]),
+        [("bad-patch", "warning", "template: 'a {{ .type }}: b: c'")],
+    ),
+    "enabledIf that does not parse": (
+        repository(patches=[patch("p", MACHINE, operation(f"{SPEC}/a", value=1), enabledIf="a{{ if .type }}")]),
+        [("bad-patch", "error", "enabledIf: a{{ if .type }}")],
+    ),
+    "two patches of one name": (
+        repository(patches=[patch("type", MACHINE, operation(f"{SPEC}/a", value=1))]),
+        [("bad-patch", "error", "- name: type")],
+    ),
+    "two worker classes of one name": (repository(others=["general"]), [("bad-object", "error", "- class: general")]),
+    "variable with a dot": (
+        repository(variables=[variable("a.b", type="string")]),
+        [("bad-variable", "error", "- name: a.b")],
+    ),
+    "variable of no valid type": (
+        repository(variables=[variable("a", type="int")]),
+        [("bad-variable", "error", "type: int")],
+    ),
+    "default that breaks its schema": (
+        repository(variables=[variable("a", type="string", maxLength=2, default="abc")]),
+        [("bad-variable", "error", "default: abc")],
+    ),
+    "ipFamily in the version that has it": (repository(patches=[IP_FAMILY], version="v1beta1"), []),
+    "ipFamily after its removal": (
+        repository(patches=[IP_FAMILY]),
+        [("bad-patch", "warning", "variable: builtin.cluster.network.ipFamily")],
     ),
     "annotations outside an entry's metadata": (
         repository(entry() | {"annotations": {MAX_SIZE: "3"}}),
@@ -256,6 +320,32 @@ def test_a_patch_of_a_field_that_is_not_read_is_named_and_marks_nothing(tmp_path
     snapshot = offline(repository(patches=[named]), tmp_path)
 
     assert ([finding.code for _, finding in snapshot.findings()], snapshot.uncertain) == (["uncertain-patch"], {})
+
+
+@pytest.mark.parametrize(
+    ("path", "template", "uncertain"),
+    [
+        (f"{SPEC}/files", "- path: /etc/a.json\n  contentFrom:\n    secret:\n      name: NAME-a", False),
+        (f"{SPEC}/files", "- path: /etc/motd\n  content: I am NAME", False),
+        (f"{ARGUMENTS}/-", "name: node-labels\nvalue: tier=web,pool=NAME", True),
+    ],
+)
+def test_a_generated_name_is_a_doubt_only_where_the_prediction_reads_it(path, template, uncertain, tmp_path):
+    template = template.replace("NAME", "{{ .builtin.machineDeployment.infrastructureRef.name }}")
+    snapshot = offline(repository(patches=[patch("p", KUBEADM, operation(path, template=template))]), tmp_path)
+    group = snapshot.fleet.groups[A]
+
+    assert (A in snapshot.uncertain, group.template.label("pool"), group.max_size) == (uncertain, None, 9)
+    assert [(each.code, each.severity) for _, each in snapshot.findings()] == [("uncertain-patch", "info")]
+
+
+def test_a_version_that_the_class_does_not_list_is_an_error(tmp_path):
+    objects = repository()
+    objects[0]["spec"]["kubernetesVersions"] = ["v1.33.1", "v1.34.2"]
+
+    assert [(each.code, each.severity) for _, each in offline(objects, tmp_path).findings()] == [
+        ("bad-object", "error")
+    ]
 
 
 def test_a_template_in_another_version_is_uncertain(tmp_path):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from provider.topology.template_functions import FUNCTIONS, SetLater
-from provider.topology.template_syntax import NotUnderstoodError
+from provider.topology.template_functions import FUNCTIONS, SetLater, generated
+from provider.topology.template_syntax import InvalidTemplateError, NotUnderstoodError, parse
 from provider.topology.templates import as_template_data, evaluate
 from tests.support.template_cases import CASES, VARIABLES
 
@@ -34,8 +34,8 @@ def test_a_template_gives_the_controllers_value(template):
         ('{{ printf "%05d" 1 }}', "arguments to printf"),
         ('{{ semverCompare ">1.2" "v1.35.0-rc.1" }}', "arguments to semverCompare"),
         ("{{ range .words }}{{ break }}{{ end }}", "break"),
-        ("{{ if .yes }}a", "not understood at {{ if .yes }}"),
-        ("{{ .text", "not understood at"),
+        ("{{ if .yes }}a", "at {{ if .yes }}: it has no {{ end }}"),
+        ("{{ .text", "not closed"),
         ("{{ $x }}", "without declaring"),
         ("a: [{{ .text }}", "not YAML"),
         ("{{ if .yes }}" * 40, "nested more than 30"),
@@ -49,6 +49,55 @@ def test_what_is_not_understood_is_never_guessed(template, words):
         evaluate(template, DATA)
 
     assert words in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("template", "words"),
+    [
+        ("{{ if false }}{{ toYaml . }}{{ end }}", "no function toYaml"),
+        ('{{ env "HOME" }}', "no function env"),
+        ("{{ if .a }}{{ $x := 1 }}{{ end }}{{ $x }}", "uses $x without declaring"),
+        ("{{ .my-size }}", "hyphen"),
+        ("{{ default 'small' .size }}", "double quotes"),
+        (r'{{ "\ud800" }}', "not a valid escape"),
+        (r'{{ "\U00110000" }}', "not a valid escape"),
+        (r'{{ "a\.b" }}', "not a valid escape"),
+        ("{{ /* note */ }}", "not expected"),
+        ("{{ }}", "a value is missing"),
+        ("{{ end }}", "no if, with or range"),
+        ("{{ break }}", "no function break"),
+        ("{{ range .a }}{{ else if .b }}{{ end }}", "{{ end }} is expected"),
+        ("{{ not(.a) }}", "not expected"),
+        ('{{ .a | "b" }}', "only a function"),
+    ],
+)
+def test_what_go_cannot_parse_is_invalid(template, words):
+    with pytest.raises(InvalidTemplateError) as failure:
+        parse(template)
+
+    assert words in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    "unmodelled",
+    [
+        '{{ block "a" . }}{{ $.b }}{{ end }}{{ template "a" . }}',
+        "{{ range .a }}{{ if . }}{{ continue }}{{ end }}{{ end }}",
+        "{{ (semver .a).Minor }}{{ regexMatch `\\d` .a | }}",
+        r"""{{ list 'a' 0x1F 1_000 .5 "\xff" }}""",
+    ],
+)
+def test_valid_go_that_is_not_modelled_does_no_harm_in_a_branch_that_is_not_taken(unmodelled):
+    assert evaluate(f"{{{{ if false }}}}{unmodelled}{{{{ end }}}}7", DATA) == 7
+
+
+def test_a_generated_name_can_be_copied_but_not_inspected():
+    data = {"name": generated("builtin.pool.name")}
+
+    assert evaluate('a: {{ printf "%s-x" .name | lower | quote }}\nb: 1', data) == {"a": data["name"], "b": 1}
+    for template in ('{{ eq .name "a" }}', '{{ hasPrefix "a" .name }}', "{{ len (print .name 1) }}"):
+        with pytest.raises(NotUnderstoodError, match="only a live cluster"):
+            evaluate(template, data)
 
 
 OPERANDS = [*(f".{name}" for name in DATA), ".absent", "$", "0", "-1", "1e999", '""', '"%s"', "nil", "true"]
