@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from provider.catalogues.prices import PriceList
 from provider.model.machine import MachineType
 
 _LONGEST_NAME = 100
@@ -26,6 +27,7 @@ class Catalogue(NamedTuple):
     """Reads the types from the JSON that the command prints."""
     from_name: Callable[["Catalogue", str], MachineType | None] = lambda _catalogue, _name: None
     """Works out a custom type, which is in no list, from the size that its name states."""
+    prices: PriceList | None = None
 
     @property
     def path(self) -> Path:

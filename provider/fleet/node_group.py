@@ -18,8 +18,9 @@ from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
 from provider.fleet.state import GroupState
 from provider.model.findings import Code, Finding, Severity
+from provider.model.labels import OS
 from provider.model.machine import Sourced
-from provider.predict.prices import node_price
+from provider.predict.prices import PriceKind, best_price
 from provider.predict.template import Evidence, ObservedNode, Template, predict
 
 UNBOUNDED = 2**31 - 1
@@ -48,6 +49,7 @@ class NodeGroup(Struct, frozen=True):
     """The group's id under the provider key and the Node name of each member."""
     template: Template
     price: Sourced[float]
+    """It always has a value, since the price expander needs one. For an amount of money, use `hourly`."""
     findings: tuple[Finding, ...]
     caps: tuple[Cap, ...] = ()
     """Why `max_size` is below the group's own max. The first is the one that holds."""
@@ -55,6 +57,12 @@ class NodeGroup(Struct, frozen=True):
     """The max before any cap."""
     last_failure: LastFailure | None = None
     cap_inputs: CapInputs = CapInputs(Bounds(0, UNBOUNDED))
+    price_kind: PriceKind = PriceKind.SIZE_ESTIMATE
+
+    @property
+    def hourly(self) -> float | None:
+        """What one node costs an hour in US dollars, or None if that is not known."""
+        return None if self.price_kind is PriceKind.SIZE_ESTIMATE else self.price.value
 
     @property
     def target(self) -> int:
@@ -96,6 +104,9 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     group_id = str(group.id)
     keys = [provider_key(member.provider_id) for member in state.members if member.provider_id]
     keys += [name_key(member.node.name) for member in state.members if member.node]
+    hardware, catalogue = state.blueprint.launch.hardware, state.blueprint.cloud.catalogue
+    annotated = state.overrides.hourly_price
+    price, price_kind = best_price(annotated, hardware, template.capacity, catalogue, template.label(OS))
     uncapped = NodeGroup(
         id=group_id,
         state=state,
@@ -106,7 +117,8 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
         instances=list_instances(group.id, state.members, target, removable, can_decrease=group.id.kind != POOL),
         node_keys=dict.fromkeys(keys, group_id),
         template=template,
-        price=node_price(state.overrides.hourly_price, state.blueprint.launch.hardware, template.capacity),
+        price=price,
+        price_kind=price_kind,
         findings=tuple(dict.fromkeys(findings)),
         own_max=high,
     )
