@@ -7,11 +7,11 @@ are reported, so that one fix does not just uncover the next.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged, seconds_since
+from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.workloads import BUDGETS, CONTROLLERS, Budget, Controller, Workloads
 from provider.fit.flags import AutoscalerFlags
 from provider.fit.pods import DAEMON_SETS, Pod, pod_id
-from provider.fit.words import duration, listed
+from provider.fit.words import duration, listed, seconds_since
 from provider.kube.objects import Broken
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -54,10 +54,10 @@ def eviction_of(
         return Eviction(True, tuple(blocks), waits)
 
     name = workloads.name_of(pod)
-    blocks += _uncontrolled(pod, name, flags)
+    blocks += uncontrolled(pod, name, flags)
     budgets_unknown = BUDGETS.name in workloads.problems
     if budgets_unknown:
-        blocks.append(not_judged(f"disruption budgets, since {BUDGETS.name} objects cannot be listed"))
+        blocks.append(not_judged(f"disruption budgets, since not all {BUDGETS.name} objects can be read"))
     if flags.skip_nodes_with_system_pods and pod.metadata.namespace == "kube-system" and not budgets:
         left = flags.blocking_system_pod_distruption_timeout - seconds_since(pod.metadata.creation_timestamp, now)
         if left < 0 and not flags.is_older_than(33):
@@ -103,6 +103,8 @@ def _controller_state(pod: Pod, workloads: Workloads, flags: AutoscalerFlags) ->
     replicas = found.spec.replicas if isinstance(found, Controller) and owner.kind.startswith("Replica") else None
     if owner.kind in workloads.problems:
         yield not_judged(f"whether the pods' controllers exist, since {owner.kind} objects cannot be listed")
+    elif found is None and workloads.objects.from_files:
+        yield not_judged(f"whether {owner.kind} {owner.name} exists, since it is not among the files")
     elif found is None:
         message = f"pod {pod_id(pod)} belongs to {owner.kind} {owner.name}, which does not exist"
         cause = f"the pods of the missing {workloads.name_of(pod)}"
@@ -116,7 +118,7 @@ def _controller_state(pod: Pod, workloads: Workloads, flags: AutoscalerFlags) ->
         yield Obstacle(ObstacleCode.MIN_REPLICAS, message, "add replicas, or lower the flag", cause)
 
 
-def _uncontrolled(pod: Pod, name: str, flags: AutoscalerFlags) -> Iterator[Obstacle]:
+def uncontrolled(pod: Pod, name: str, flags: AutoscalerFlags) -> Iterator[Obstacle]:
     if not (owner := pod.controller):
         message = f"pod {pod_id(pod)} has no controller, so nothing would replace it"
         fix = f"run it from a Deployment or a Job, or {_ALLOW_EVICTION}"

@@ -1,6 +1,5 @@
 """What keeps a Node. The codes are a contract; the wording is not."""
 
-from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
@@ -16,6 +15,7 @@ class ObstacleCode(StrEnum):
     BEING_REMOVED = "being-removed"
     UNHEALTHY = "unhealthy"
     CLUSTER_MINIMUM = "cluster-minimum"
+    NO_SIZE = "no-size"
     UTILIZATION = "utilization"
     DAEMON_SETS = "daemonset-utilization"
     # A pod blocks the drain.
@@ -44,11 +44,3 @@ class Obstacle(Struct, frozen=True, gc=False):
 
 def not_judged(what: str) -> Obstacle:
     return Obstacle(ObstacleCode.NOT_JUDGED, f"not judged: {what}")
-
-
-def seconds_since(timestamp: str, now: float) -> float:
-    """An object with no valid timestamp counts as new."""
-    try:
-        return now - datetime.fromisoformat(timestamp).timestamp()
-    except ValueError:
-        return 0

@@ -89,7 +89,7 @@ class Simulation:
 
     def blockers(self, node: str, *, with_waits: bool = True) -> list[Obstacle]:
         """What forbids the drain, wherever the pods would go. `with_waits` adds what only delays or stalls it."""
-        if unknown := self._unknown(node):
+        if unknown := self.unknown(node):
             return unknown
         found = list(disabled(self.workloads.nodes[node], self.flags))
         for eviction in map(self.eviction, self.pods_on(node)):
@@ -98,7 +98,7 @@ class Simulation:
 
     def misfits(self, node: str, without: Collection[str] = ()) -> list[Obstacle]:
         """The Node's pods that fit on no other Node, apart from those in `without`."""
-        return self._unknown(node) or self._drain(node, [self._present & ~self.host_set(without)])
+        return self.unknown(node) or self._drain(node, [self._present & ~self.host_set(without)])
 
     def misfits_on_new(
         self, node: str, group_id: str, *, others: bool = False, without: Collection[str] = ()
@@ -108,7 +108,7 @@ class Simulation:
         if not new_node.has_size:
             return [not_judged(f"whether the pods fit a new node of {group_id}, whose size is not known")]
         destinations = [self._present & ~self.host_set(without) if others else 0, new]
-        return self._unknown(node) or self._drain(node, destinations, added=new)
+        return self.unknown(node) or self._drain(node, destinations, added=new)
 
     def remove(self, node: str, preferred: HostSet) -> list[Obstacle]:
         """Takes the Node out, unless something prevents it. Its pods then use up room and disruption budget.
@@ -127,7 +127,8 @@ class Simulation:
             self._disrupted.update(budget.id for each in moving for budget in self._budgets[each])
         return found
 
-    def _unknown(self, node: str) -> list[Obstacle]:
+    def unknown(self, node: str) -> list[Obstacle]:
+        """Why nothing can be said of the pods on a Node. It is empty if they were all read."""
         if node not in self._position:
             return [not_judged(f"Node {node}, which was not among the Nodes that could be listed")]
         if PODS.name in self.workloads.problems:

@@ -14,6 +14,7 @@ from provider.fit.selectors import LabelSelector, Requirement
 from provider.fit.workload_objects import CLAIMS, STORAGE_CLASSES, VOLUMES, WorkloadObjects
 from provider.kube.errors import ApiError
 from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Metadata, Record, decode
+from provider.model.quantity import parse_amounts
 
 _READ_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/", "kubernetes.io/config.mirror")
 
@@ -127,13 +128,14 @@ class Workloads:
     unread_pods: dict[str, str] = field(default_factory=dict)
     """By the name of its Node: why a pod could not be read."""
     problems: dict[str, str] = field(default_factory=dict)
-    """By the name of a kind: why it could not be listed."""
+    """By the name of a kind, why it could not be listed; and why any Node could not be read."""
 
     @classmethod
     def from_records(cls, records: ListRecords) -> Self:
         """Asks only for the kinds that the pods refer to. An ApiError from `records` becomes one of `problems`."""
         self = cls()
-        self.nodes = {each.name: each.value for each in self._list(records, NODES) if isinstance(each.value, Node)}
+        for record in self._list(records, NODES):
+            self._add_node(record.value)
         for pod in (each.value for each in self._list(records, ALL_PODS)):
             if isinstance(pod, OnNode):
                 name = f"{pod.metadata.namespace}/{pod.metadata.name}"
@@ -150,7 +152,20 @@ class Workloads:
             kinds.append(NAMESPACES)
         for kind in kinds:
             self.add(records, kind)
+        for broken in self.objects.broken(BUDGETS):
+            self.problems[BUDGETS.name] = broken.problem
         return self
+
+    def _add_node(self, node: Node | Broken) -> None:
+        if isinstance(node, Broken):
+            self.problems[f"Node {node.metadata.name}"] = node.problem
+            return
+        try:
+            parse_amounts(node.capacity), parse_amounts(node.allocatable)
+        except ValueError as failure:
+            self.problems[f"Node {node.name}"] = f"Node {node.name}: in its status, {failure}"
+        else:
+            self.nodes[node.name] = node
 
     def add(self, records: ListRecords, kind: Kind[Any]) -> None:
         self.objects.add(kind, self._list(records, kind))

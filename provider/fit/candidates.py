@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from provider.capi.nodes import Node
+from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.growth import blocks, refusals
+from provider.fit.limits import ClusterLimits
 from provider.fit.nodes import (
     ABSENT_KEYS,
     EVERY_KEY,
@@ -63,13 +65,15 @@ class _DaemonSet(NamedTuple):
     as_run: Daemon
 
 
-def model_nodes(group: NodeGroup) -> list[Node]:
+def model_nodes(group: NodeGroup, flags: AutoscalerFlags = DEFAULT_FLAGS) -> list[Node]:
     """The Nodes that the autoscaler may copy in place of our template. The most typical comes first."""
     nodes = [
         node
         for member in group.state.members
         if (node := member.node) and can_teach(node, accelerated=False)
-        if not any(taint.key in _TAINTS_THAT_PREVENT_COPYING for taint in node.taints)
+        if not any(
+            taint.key in _TAINTS_THAT_PREVENT_COPYING or flags.is_startup_taint(taint.key) for taint in node.taints
+        )
     ]
     shapes = Counter(node.taints for node in nodes)
     return sorted(nodes, key=lambda node: (-shapes[node.taints], parse_amounts(node.allocatable)[MEMORY], node.name))
@@ -88,20 +92,23 @@ def candidates(fleet: Fleet, objects: WorkloadObjects, uncertain: Mapping[str, U
     groups = fleet.groups.values()
     clusters = {_cluster(group) for group in groups}
     with_nodes = {_cluster(group) for group in groups if any(member.node for member in group.state.members)}
+    limits = ClusterLimits(fleet, objects)
     found = []
     for group in groups:
         hidden = objects.hides_templates and any(each.code is Code.KIND_UNREADABLE for each in group.findings)
-        if nodes := model_nodes(group):
+        if nodes := model_nodes(group, objects.flags):
             node = _copy(nodes, daemon_sets, objects)
         else:
             unsure = (*_unsure_of_template(group, uncertain.get(group.id)), *_unseen_daemon_sets(objects))
-            node = _from_template(group, daemon_sets, unsure, _open_labels(uncertain.get(group.id), hidden=hidden))
+            open_labels = _open_labels(uncertain.get(group.id), hidden=hidden)
+            node = _from_template(group, daemon_sets, unsure, open_labels, objects.flags)
         doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in objects.unlisted_of_fleet]
         doubts += (f"what it takes from other objects: {f.message}" for f in group.findings if f.code in _INCOMPLETE)
         if len(clusters) > 1 and (objects.from_files or _cluster(group) not in with_nodes):
             doubts.append(f"whether the pod is for this group's Cluster, {_cluster(group)}")
         starting = 0 if objects.from_files or objects.unlisted_of_fleet else _starting(group)
         blocked = tuple(blocks(group, has_size=node.has_size or hidden, status=objects.status))
+        blocked += tuple(limits.reached(group))
         unjudged, refused = tuple(map(not_judged, doubts)), tuple(refusals(group))
         found.append(Candidate(group.id, node, _cluster(group), blocked, unjudged, starting, refused))
     return found
@@ -117,12 +124,12 @@ def _cluster(group: NodeGroup) -> str:
 
 
 def _from_template(
-    group: NodeGroup, daemon_sets: list[_DaemonSet], unsure: Unsure, open_labels: frozenset[str]
+    group: NodeGroup, daemon_sets: list[_DaemonSet], unsure: Unsure, open_labels: frozenset[str], flags: AutoscalerFlags
 ) -> NewNode:
     template = group.template
     labels = as_simulated(plain(template.labels))
     labels |= {DEPRECATED_TWIN[key]: labels[key] for key in (INSTANCE_TYPE, REGION, ZONE) if key in labels}
-    taints = tuple(Sourced(taint, _object_of(source)) for taint, source in template.taints if repels(taint))
+    taints = tuple(Sourced(taint, _object_of(source)) for taint, source in template.taints if repels(taint, flags))
     running = [each for each in daemon_sets if each.template.spec.may_run_on(labels, [t for t, _ in taints])]
     counted = Load(template.allocatable, tuple(each.as_written for each in running))
     real = Load(counted.allocatable, tuple(each.as_run for each in running))
@@ -157,9 +164,9 @@ def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], objects: WorkloadObj
     """
     node = nodes[0]
     labels = as_simulated(node.labels)
-    taints = tuple(Sourced(taint, f"Node/{node.name}") for taint in node.taints if repels(taint))
+    taints = tuple(Sourced(taint, f"Node/{node.name}") for taint in node.taints if repels(taint, objects.flags))
     expected = [each for each in daemon_sets if each.template.spec.may_run_on(labels, [t for t, _ in taints])]
-    unsure = list(_differences(nodes))
+    unsure = list(_differences(nodes, objects.flags))
     if (pods := objects.pods_on_node.get(node.name)) is None:
         counted = real = tuple(each.as_run for each in expected)
         unsure += _unseen_daemon_sets(objects)
@@ -183,12 +190,12 @@ def _resident(pod: Pod, node: Node) -> Daemon:
     return Daemon.of("static pod", pod.metadata.name.removesuffix(f"-{node.name}"), pod.spec)
 
 
-def _differences(nodes: list[Node]) -> Iterator[tuple[Part, str]]:
+def _differences(nodes: list[Node], flags: AutoscalerFlags) -> Iterator[tuple[Part, str]]:
     cause = "the group's Nodes differ there, and the autoscaler may copy any of them"
     for key in sorted({key for node in nodes for key in node.labels} - {HOSTNAME}):
         if len({node.labels.get(key) for node in nodes}) > 1:
             yield (LABEL, key), cause
-    if len({frozenset(filter(repels, node.taints)) for node in nodes}) > 1:
+    if len({frozenset(each for each in node.taints if repels(each, flags)) for node in nodes}) > 1:
         yield (TAINT, EVERY_KEY), cause
     sizes = [parse_amounts(node.allocatable) for node in nodes]
     for resource in sorted({resource for size in sizes for resource in size}):

@@ -1,8 +1,10 @@
 """Turns a pod into the rules that a node must pass."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
+from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags, parse_seconds
 from provider.fit.label_rules import Affinity, NodeLabel
 from provider.fit.pods import Pod
 from provider.fit.reasons import Reason, ReasonCode
@@ -10,18 +12,21 @@ from provider.fit.rules import Everywhere, Ports, Request, Rule, Tolerations, Un
 from provider.fit.selectors import Requirement
 from provider.fit.specs import PodSpec, amounts
 from provider.fit.volumes import volume_rules
-from provider.fit.words import listed, rounded
+from provider.fit.words import duration, listed, rounded, seconds_since
 from provider.fit.workload_objects import LIMIT_RANGES, RUNTIME_CLASSES, UnseenError, WorkloadObjects
 from provider.kube.objects import Broken
 from provider.model.quantity import PODS
 
-EXPENDABLE_BELOW = -10
+EXPENDABLE_BELOW = DEFAULT_FLAGS.expendable_pods_priority_cutoff
+_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 
 
 class Demands(NamedTuple):
     rules: tuple[Rule, ...]
     ignored: tuple[Reason, ...] = ()
     """Why the autoscaler grows no group for this pod, however well it fits."""
+    notes: tuple[Reason, ...] = ()
+    """What the user should know, although it stops no group from waking."""
 
 
 def demands_of(pod: Pod | Broken, objects: WorkloadObjects) -> Demands:
@@ -30,7 +35,10 @@ def demands_of(pod: Pod | Broken, objects: WorkloadObjects) -> Demands:
     spec = objects.admitted(pod)
     rules = (*_requests(spec), *_placement(pod, spec), *volume_rules(pod, objects), *_doubts(pod, spec, objects))
     unsure = Unsure(tuple(sorted({part for rule in rules for part in rule.reads})))
-    return Demands((*dict.fromkeys(rules), unsure), tuple(_ignored(pod, spec)))
+    ignored, delay = tuple(_ignored(pod, spec, objects.flags)), tuple(_delay(pod, objects))
+    if pod.stored:
+        return Demands((*dict.fromkeys(rules), unsure), ignored + delay)
+    return Demands((*dict.fromkeys(rules), unsure), ignored, delay)
 
 
 def _requests(spec: PodSpec) -> Iterator[Rule]:
@@ -100,15 +108,29 @@ def _doubts(pod: Pod, spec: PodSpec, objects: WorkloadObjects) -> Iterator[Rule]
             yield doubt(f"its runtime's overhead and nodeSelector: {cause}")
 
 
-def _ignored(pod: Pod, spec: PodSpec) -> Iterator[Reason]:
+def _delay(pod: Pod, objects: WorkloadObjects) -> Iterator[Reason]:
+    """The annotation can only lengthen the flag's delay, and the autoscaler skips one that is no duration."""
+    seconds, source = objects.flags.new_pod_scale_up_delay, "the flag --new-pod-scale-up-delay"
+    with suppress(ValueError):
+        if _DELAY in pod.annotations and (own := parse_seconds(pod.annotations[_DELAY])) > seconds:
+            seconds, source = own, f"its annotation {_DELAY}"
+    if seconds and not (pod.stored and seconds_since(pod.metadata.creation_timestamp, objects.read_at) > seconds):
+        message = f"the autoscaler ignores the pod for its first {duration(seconds)}, because of {source}"
+        code = ReasonCode.POD_IGNORED if pod.stored else ReasonCode.DELAYED
+        yield Reason(code, message, fix="wait, or shorten that delay")
+
+
+def _ignored(pod: Pod, spec: PodSpec, flags: AutoscalerFlags) -> Iterator[Reason]:
     def since(cause: str, fix: str) -> Reason:
         return Reason(ReasonCode.POD_IGNORED, f"the autoscaler ignores it: {cause}", fix=fix)
 
     if pod.daemon_set:
         yield since("a DaemonSet's pod is meant for one Node", "make room on that Node, or raise the pod's priority")
-    if spec.priority is not None and spec.priority < EXPENDABLE_BELOW:
-        cause = f"its priority, {spec.priority}, is below the default --expendable-pods-priority-cutoff"
-        yield since(cause, f"give it a priority of {EXPENDABLE_BELOW} or more, unless your cutoff is lower")
+    if flags.is_expendable(spec.priority):
+        cutoff = flags.expendable_pods_priority_cutoff
+        flag = f"{'the default ' if cutoff == EXPENDABLE_BELOW else ''}--expendable-pods-priority-cutoff"
+        cause = f"its priority, {spec.priority}, is below {flag}"
+        yield since(cause, f"give it a priority of {cutoff} or more, or lower the cutoff")
     if pod.stored and spec.scheduling_gates:
         gates = listed([each.name for each in spec.scheduling_gates])
         yield since(f"it has scheduling gates ({gates})", "check the controller that removes them")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from provider.capi.annotation_values import parse_count, parse_duration, parse_number
 from provider.model.errors import InputError
+from provider.model.quantity import CPU, GIB, MEMORY
 
 _STARTUP_PREFIXES = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup"))
 _BOOLEANS = {
@@ -56,6 +57,13 @@ class AutoscalerFlags(Struct, frozen=True):
     def is_startup_taint(self, key: str) -> bool:
         prefixes = (*_STARTUP_PREFIXES, *self.startup_taint_prefix)
         return key in self.startup_taint or key in self.ignore_taint or key.startswith(prefixes)
+
+    def resource_limits(self) -> Iterator[tuple[str, tuple[int, int], str, int]]:
+        """Yields each flag that is set as it is written, its bounds, its resource, and the amount of one unit."""
+        limits = (("cores", self.cores_total, CPU, 1000), ("memory", self.memory_total, MEMORY, GIB))
+        for name, bounds, resource, unit in limits:
+            if bounds:
+                yield f"--{name}-total={bounds[0]}:{bounds[1]}", bounds, resource, unit
 
     def is_expendable(self, priority: int | None) -> bool:
         return priority is not None and priority < self.expendable_pods_priority_cutoff

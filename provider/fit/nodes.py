@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.selectors import NODE_NAME
 from provider.fit.specs import HostPort, PodSpec
 from provider.fit.words import listed, rounded
@@ -28,13 +29,14 @@ _DROPPED_TAINTS = {
 }
 
 
-def repels(taint: Taint) -> bool:
+def repels(taint: Taint, flags: AutoscalerFlags = DEFAULT_FLAGS) -> bool:
     """Whether the taint keeps pods off the node that the autoscaler simulates. It drops some taints from that node.
 
     The tolerations that pods and DaemonSets get by default are all for taints that are dropped here.
     """
     dropped = taint.key in _DROPPED_TAINTS or taint.key.startswith(_DROPPED_PREFIXES)
-    return taint.effect in ("NoSchedule", "NoExecute") and not dropped
+    dropped_by_flag = flags.is_startup_taint(taint.key) or taint.key in flags.status_taint
+    return taint.effect in ("NoSchedule", "NoExecute") and not (dropped or dropped_by_flag)
 
 
 def as_simulated(labels: Mapping[str, str]) -> dict[str, str]:

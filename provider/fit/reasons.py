@@ -20,12 +20,14 @@ class ReasonCode(StrEnum):
     AT_MAX = "at-max"
     BACKED_OFF = "backed-off"
     CAPPED = "capped"
+    CLUSTER_LIMIT = "cluster-limit"
     LAUNCH_FAILING = "launch-failing"
     PAUSED = "paused"
     POD_IGNORED = "pod-ignored"
     SIZE_UNKNOWN = "size-unknown"
     UNHEALTHY = "unhealthy"
     # A note that stops neither the pod nor the group.
+    DELAYED = "delayed"
     REFUSED = "refused"
     # Something could not be judged.
     NOT_JUDGED = "not-judged"

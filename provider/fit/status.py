@@ -38,6 +38,7 @@ class _Backoff(Fields, frozen=True):
 class _Condition(Fields, frozen=True):
     status: str = ""
     backoff_info: _Backoff = _Backoff()
+    last_transition_time: str | None = None
 
 
 class GroupStatus(Fields, frozen=True):

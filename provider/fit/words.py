@@ -1,6 +1,7 @@
-"""Lists and amounts in a sentence."""
+"""Lists, times and amounts in a sentence."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from provider.model.quantity import GIB, MIB, format_amount, is_bytes
 
@@ -21,6 +22,14 @@ def duration(seconds: float) -> str:
         return f"{max(0, round(seconds))}s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return "".join(f"{count}{unit}" for count, unit in ((hours, "h"), (minutes, "m")) if count)
+
+
+def seconds_since(timestamp: str, now: float) -> float:
+    """An object with no valid timestamp counts as new."""
+    try:
+        return now - datetime.fromisoformat(timestamp).timestamp()
+    except ValueError:
+        return 0
 
 
 def rounded(resource: str, amount: int, *, up: bool = False) -> str:

@@ -1,5 +1,6 @@
 """The objects of the workload cluster, or of the files, that affect where a pod can run."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +9,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from provider.capi.nodes import Node
 from provider.fit.admission import LimitRange, PriorityClass, RuntimeClass, with_default_requests, with_runtime
+from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.pods import Pod, plain_kind
 from provider.fit.specs import PodSpec
 from provider.fit.status import AutoscalerStatus
@@ -45,6 +48,10 @@ class WorkloadObjects:
     pods_on_node: dict[str, list[Pod]] = field(default_factory=dict)
     """By Node name. A Node whose pods could not be read has no entry."""
     status: AutoscalerStatus | None = None
+    flags: AutoscalerFlags = DEFAULT_FLAGS
+    nodes: list[Node] = field(default_factory=list)
+    """All of the cluster's, since the autoscaler's limits also count those that are in no group."""
+    read_at: float = field(default_factory=time.time)
 
     def add(self, kind: Kind[T], records: Iterable[Record[T]]) -> None:
         self.objects[kind.name] |= {(record.namespace, record.name): record.value for record in records}

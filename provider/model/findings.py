@@ -25,6 +25,7 @@ class Code(StrEnum):
     BALANCING_LABELS = "balancing-labels"
     BOOTSTRAP_NOT_READ = "bootstrap-not-read"
     CANNOT_SHRINK = "cannot-shrink"
+    DAEMONSETS_PIN_NODE = "daemonsets-pin-node"
     EXTERNALLY_MANAGED = "externally-managed"
     FAILURE_DOMAIN_CONFLICT = "failure-domain-conflict"
     FOREIGN_CLUSTER = "foreign-cluster"

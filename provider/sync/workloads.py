@@ -12,7 +12,7 @@ _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 def list_everywhere(api: "Api", kind: Kind[Any]) -> list[Record[Any]]:
-    return api.list(kind, "", query=_UNFINISHED if kind is ALL_PODS else None)[0]
+    return api.list(kind, "", query=_UNFINISHED if kind.name == ALL_PODS.name else None)[0]
 
 
 def read_workloads(api: "Api") -> Workloads:

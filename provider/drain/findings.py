@@ -1,0 +1,52 @@
+"""What manifests alone tell about nodes that would never be removed."""
+
+from collections.abc import Iterator
+
+from provider.drain.eviction import SAFE_TO_EVICT, blocks_in_template, uncontrolled
+from provider.drain.obstacles import Obstacle
+from provider.drain.utilization import ignores_daemon_sets, percent, utilization
+from provider.drain.workloads import Workloads
+from provider.fit.candidates import candidates
+from provider.fit.flags import AutoscalerFlags
+from provider.fit.nodes import named
+from provider.fit.pods import Pod
+from provider.fit.workload_objects import WorkloadObjects
+from provider.fleet.fleet import Fleet
+from provider.model.findings import Code, Finding, info, warning
+
+
+def daemon_set_findings(fleet: Fleet, objects: WorkloadObjects) -> Iterator[tuple[str, Finding]]:
+    """Yields the id of each group whose nodes are above the threshold with nothing but DaemonSets on them."""
+    groups = candidates(fleet, objects, {})
+    # Files do not say which Cluster a DaemonSet is for.
+    several_clusters = len({each.cluster for each in groups}) > 1
+    for candidate in groups:
+        group, node = fleet.groups[candidate.id], candidate.node
+        options = group.state.overrides.options
+        can_shrink = group.state.bounds.min < group.state.bounds.max
+        if not (node.has_size and can_shrink) or ignores_daemon_sets(options, objects.flags):
+            continue
+        daemons = [each for each in node.real.daemons if each.kind == "DaemonSet"]
+        requests = (each.requests for each in daemons)
+        found = utilization(node.labels, node.real.allocatable, requests, (), options, objects.flags)
+        if found.keeps_node and found.share:
+            takers = named(each for each in daemons if each.requests[found.resource])
+            message = (
+                f"{percent(found.share)} of a node's {found.resource} is requested by {takers} alone. That is above "
+                f"the scale-down threshold of {percent(found.threshold)}, so the group's nodes are never removed"
+                f"{', if those run in this Cluster' if several_clusters else ''}. "
+                "Give the autoscaler --ignore-daemonsets-utilization, or use a larger type"
+            )
+            yield group.id, (info if several_clusters else warning)(Code.DAEMONSETS_PIN_NODE, message)
+
+
+def pins_node(pod: Pod, flags: AutoscalerFlags) -> list[Obstacle]:
+    """Why a pod or a pod template will keep the node that it runs on, for as long as it runs.
+
+    It leaves out what only the cluster can tell: disruption budgets, and the owner of an operator's pods.
+    """
+    is_exempt = pod.daemon_set or pod.is_static or flags.is_expendable(pod.spec.priority)
+    if is_exempt or pod.annotations.get(SAFE_TO_EVICT) in ("true", "on-completion"):
+        return []
+    name = Workloads().name_of(pod)
+    return [*(uncontrolled(pod, name, flags) if pod.kind == "Pod" else ()), *blocks_in_template(pod, name, flags)]

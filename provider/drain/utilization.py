@@ -1,0 +1,64 @@
+"""How full the autoscaler considers a node, and whether that keeps it."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from provider.capi.annotations import Options
+from provider.fit.flags import AutoscalerFlags
+from provider.model.labels import GPU_LABEL
+from provider.model.quantity import CPU, MEMORY, NVIDIA_GPU
+
+_GPUS = (NVIDIA_GPU, "habana.ai/gaudi", "gpu.intel.com/xe", "amd.com/gpu", "microsoft.com/directx")
+
+
+class Utilization(NamedTuple):
+    share: float
+    resource: str
+    """The one that decides."""
+    threshold: float
+    threshold_flag: str
+    """Empty if the threshold is the group's own."""
+    keeps_node: bool
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%" if share < 1 else f"{share:.0%}"
+
+
+def gpu_resource(labels: Mapping[str, str], allocatable: Mapping[str, int]) -> str:
+    """Empty unless the autoscaler takes the node for a GPU node. The label alone is enough for that."""
+    return next((each for each in _GPUS if allocatable.get(each)), NVIDIA_GPU if GPU_LABEL in labels else "")
+
+
+def ignores_daemon_sets(options: Options | None, flags: AutoscalerFlags) -> bool:
+    """Up to 1.32 the protocol cannot carry the flag, so a group that has any option loses it."""
+    return flags.ignore_daemonsets_utilization and not (options and flags.is_older_than(33))
+
+
+def utilization(
+    labels: Mapping[str, str],
+    allocatable: Mapping[str, int],
+    counted: Iterable[Mapping[str, int]],
+    ignored: Iterable[Mapping[str, int]],
+    options: Options | None,
+    flags: AutoscalerFlags,
+) -> Utilization:
+    """`counted` and `ignored` are the requests of pods. What is ignored is taken off the allocatable as well."""
+    counted, ignored, options = list(counted), list(ignored), options or Options()
+
+    def share_of(resource: str) -> float:
+        used = sum(each.get(resource, 0) for each in counted)
+        room = allocatable.get(resource, 0) - sum(each.get(resource, 0) for each in ignored)
+        return used / room if room else math.inf if used else 0
+
+    if gpu := gpu_resource(labels, allocatable):
+        share, resource = share_of(gpu) if allocatable.get(gpu) else 0, gpu
+        own, default = options.gpu_utilization_threshold, flags.scale_down_gpu_utilization_threshold
+    else:
+        share, resource = max((share_of(each), each) for each in (CPU, MEMORY))
+        own, default = options.utilization_threshold, flags.scale_down_utilization_threshold
+    threshold = default if own is None else own
+    flag = f"--scale-down-{'gpu-' if gpu else ''}utilization-threshold" if own is None else ""
+    keeps_node = share >= threshold if flags.is_older_than(32) else share > threshold
+    return Utilization(share, resource, threshold, flag, keeps_node)
