@@ -1,4 +1,4 @@
-"""The text that `why` prints: the answer first, the pods that are stuck before the others, and few groups of many."""
+"""The text that `why` prints: the stuck pods come first, and each pod lists only its nearest groups."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ _TOTALS = {_Outcome.STUCK: "would wake no group", _Outcome.UNCERTAIN: "may wake 
 
 class _Row(NamedTuple):
     group: str
-    """Empty for what holds of no one group."""
+    """Empty if the lines are not about one group."""
     lines: tuple[str, ...]
 
 
@@ -49,7 +49,7 @@ def print_verdicts(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge
     for pod in pods:
         if (demands := demands_of(pod, objects)) not in answers:
             answers[demands] = _answer(judge.verdict(demands), names)
-        alike.setdefault(_in_its_state(pod, answers[demands]), []).append(pod)
+        alike.setdefault(_with_pod_state(pod, answers[demands]), []).append(pod)
     for number, answer in enumerate(sorted(alike, key=lambda answer: (answer.outcome, -len(alike[answer])))):
         if number:
             text.line()
@@ -61,7 +61,7 @@ def print_verdicts(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge
     return _Outcome.STUCK in totals
 
 
-def _in_its_state(pod: Pod | Broken, answer: _Answer) -> _Answer:
+def _with_pod_state(pod: Pod | Broken, answer: _Answer) -> _Answer:
     if isinstance(pod, Broken):
         return _Answer(_Outcome.STUCK, "cannot be judged", (_Row("", (pod.problem,)),))
     if is_placed(pod):
@@ -95,7 +95,7 @@ def _answer(verdict: Verdict, names: list[str]) -> _Answer:
 
 
 def _refused(verdict: Verdict, names: list[str], said: set[str]) -> Iterator[_Row]:
-    """Of the groups that the pod fits, since it may have been meant for one of them."""
+    """The cloud's recent refusals for the groups that the pod fits, since it may have been meant for one of them."""
     alike: dict[str, list[str]] = {}
     for name, group, fits in zip(names, verdict.groups, verdict.fits(), strict=True):
         if fits and group.refusals and group.refusals[0].message not in said:
@@ -116,7 +116,8 @@ def _obstacles(verdict: Verdict, names: list[str]) -> Iterator[_Row]:
         reasons = verdict.reasons(first, with_fixes=not number)
         if number:
             lines = _lines([each for each in reasons if each.code is not ReasonCode.NOT_JUDGED])
-            lines = tuple(each for each in lines if each not in said) or lines  # what makes it further off
+            # If several groups lack the same resource, only the closest match says so.
+            lines = tuple(each for each in lines if each not in said) or lines
         else:
             said = {each.message for each in reasons if each.code is ReasonCode.RESOURCES}
             lines = _lines(reasons, in_full=True)
@@ -165,7 +166,7 @@ def _workload(pod: Pod | Broken) -> tuple[str, ...]:
 
 @lru_cache(4096)
 def _laid_out(row: _Row, width: int) -> list[str]:
-    """A line that is wrapped hangs, so that each reason stands out. A long name gets a line of its own."""
+    """Wrapped lines are indented, so that each reason stands out. A long group name gets a line of its own."""
     indent = 4 + width if row.group else 2
     lines = [each for line in row.lines for each in text.wrapped(text.printable(line), indent, indent + 2)]
     if len(row.group) > width:

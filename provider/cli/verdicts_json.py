@@ -15,7 +15,7 @@ from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.workload_objects import WorkloadObjects
 from provider.kube.objects import Broken
 
-_KEPT = 256
+_CACHE_SIZE = 256
 
 
 class _Reason(msgspec.Struct, gc=False):
@@ -30,7 +30,7 @@ class _Group(msgspec.Struct, rename="camel", gc=False):
     reasons: tuple[_Reason, ...]
 
 
-def _whole(reason: Reason) -> _Reason:
+def _to_json(reason: Reason) -> _Reason:
     if reason.code is ReasonCode.NOT_JUDGED:
         return _Reason(reason.code, f"not judged: {reason.message}")
     return _Reason(reason.code, f"{reason.message}: {reason.detail}" if reason.detail else reason.message)
@@ -39,21 +39,21 @@ def _whole(reason: Reason) -> _Reason:
 def print_rows(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge: Judge) -> bool:
     """Returns whether some pod is stuck."""
     ids = [group.id for group in judge.groups]
-    own = [tuple(map(_whole, (*group.own_reasons, *group.doubts))) for group in judge.groups]
+    own = [tuple(map(_to_json, (*group.own_reasons, *group.doubts))) for group in judge.groups]
 
-    @lru_cache(_KEPT)
+    @lru_cache(_CACHE_SIZE)
     def reasons_of(column: Column) -> list[tuple[_Reason, ...]]:
-        return column.reasons(_whole)
+        return column.reasons(_to_json)
 
-    @lru_cache(_KEPT)
+    @lru_cache(_CACHE_SIZE)
     def answer(demands: Demands) -> tuple[bytes, bool]:
         verdict = judge.verdict(demands)
-        reasons = [tuple(map(_whole, demands.ignored))] * len(ids)
+        reasons = [tuple(map(_to_json, demands.ignored))] * len(ids)
         for more in (*map(reasons_of, verdict.columns), own):
             reasons = list(map(add, reasons, more))
         groups = list(map(_Group, ids, verdict.fits(), verdict.can_grow(), reasons))
         encoded = msgspec.json.encode(groups)
-        if not encoded.isascii():  # which could hold a control sequence
+        if not encoded.isascii():  # escape the rest, since it could hold a control sequence
             encoded = json.dumps(msgspec.to_builtins(groups), separators=(",", ":")).encode()
         return encoded, bool(verdict.waking())
 

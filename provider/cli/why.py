@@ -72,7 +72,7 @@ def why(options: SourceOptions, pod: str, output: str | None) -> None:
 
 
 def _parse_pod(argument: str, flag: str) -> tuple[str, str]:
-    """The namespace and the name; either may be empty. `pod/NAME` is as kubectl prints it."""
+    """Returns the namespace and the name; either may be empty. It accepts `pod/NAME`, which kubectl prints."""
     namespace, _, name = argument.removeprefix("pod/").rpartition("/")
     if namespace and flag not in ("", namespace):
         raise InputError(f"-n {flag} contradicts the namespace of {argument}")

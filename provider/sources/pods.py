@@ -59,7 +59,8 @@ class PartialSource:
                 raise  # the builder reports it on the groups that refer to the kind
             self.forbidden[kind.name] = str(failure)
             return []
-        if NODES.name in self.forbidden:  # running Machines with no Node would have their Cluster left out as foreign
+        if NODES.name in self.forbidden:
+            # A Cluster whose running Machines have no Nodes would be left out, as belonging to another autoscaler.
             return [each for each in records if not (isinstance(each.value, Machine) and each.value.healthy)]
         return records
 
@@ -68,7 +69,10 @@ class PartialSource:
 
 
 def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodInputs:
-    """With no name: every pod that has no node, and every workload. Those that name no namespace are in `namespace`."""
+    """Reads the named pod or workload, or else every workload and every pod that has no node.
+
+    Objects that name no namespace are taken to be in `namespace`.
+    """
     files = files.with_default_namespace(namespace or "default")
     objects, notes = WorkloadObjects(from_files=True), list[str]()
     for kind in (DAEMON_SETS, *_STORAGE, *_ADMISSION):
@@ -77,7 +81,7 @@ def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodI
     for pod in pods:
         if isinstance(pod, Pod) and pod.placed:
             objects.pods_on_node.setdefault(pod.spec.node_name, []).append(pod)
-    with suppress(InputError):  # of ConfigMaps that are none of our business
+    with suppress(InputError):  # a fault in an unrelated ConfigMap must not fail the command
         _add_status(
             objects, [each for each in files.records(STATUS_MAPS, "") if each.name == STATUS_NAME], fleet, notes
         )
@@ -94,7 +98,7 @@ def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodI
 
 
 def _replicas(pod: Pod | Broken, objects: WorkloadObjects) -> Iterator[Pod]:
-    """A StatefulSet's further pods are like its first, unless their own claims are at hand."""
+    """The further pods of a StatefulSet whose own claims are in the files. The others are like its first pod."""
     if isinstance(pod, Pod) and pod.claim_templates:
         namespace = pod.metadata.namespace
         suffixes = {name.rpartition("-")[2] for _, name in objects.objects[kinds.CLAIMS.name]}
@@ -106,7 +110,7 @@ def _replicas(pod: Pod | Broken, objects: WorkloadObjects) -> Iterator[Pod]:
 
 
 def ask_cluster(source: PartialSource, fleet: Fleet, namespace: str, name: str) -> PodInputs:
-    """With no name: every unschedulable pod."""
+    """Reads the named pod, or else every unschedulable pod."""
     api = source.live.workload
     objects = WorkloadObjects(unlisted_of_fleet=list(source.forbidden), hides_templates=source.hides_templates)
     pods = _live_pods(api, namespace, name)
@@ -117,10 +121,9 @@ def ask_cluster(source: PartialSource, fleet: Fleet, namespace: str, name: str) 
     volumes = [volume for pod in pods if isinstance(pod, Pod) for volume in pod.spec.volumes]
     has_claims = any(volume.persistent_volume_claim or volume.ephemeral for volume in volumes)
     for kind in (DAEMON_SETS, *(_STORAGE if has_claims else ())):
+        only_namespace = min(namespaces) if kind is kinds.CLAIMS and len(namespaces) == 1 else ""
         try:
-            objects.add(
-                kind, api.list(kind, min(namespaces) if kind is kinds.CLAIMS and len(namespaces) == 1 else "")[0]
-            )
+            objects.add(kind, api.list(kind, only_namespace)[0])
         except ApiError as failure:
             objects.unreadable.add(kind.name)
             notes.append(f"cannot list {kind.name} objects, so they are not judged: {failure}")
@@ -137,7 +140,7 @@ def _live_pods(api: "Api", namespace: str, name: str) -> list[Pod | Broken]:
         fields = f"metadata.name={name}" if name else "spec.nodeName="
         records, _ = api.list(PODS, namespace, query={"fieldSelector": fields})
     except ApiError as failure:
-        hint = ", or name one namespace with -n" * (failure.status == _FORBIDDEN and not namespace)
+        hint = ", or name one namespace with -n" if failure.status == _FORBIDDEN and not namespace else ""
         raise ProviderError(f"cannot list Pod objects: {failure}{hint}") from None
     pods = [record.value for record in records]
     if name:
@@ -169,7 +172,7 @@ def _add_pods_on_nodes(api: "Api", objects: WorkloadObjects, fleet: Fleet, notes
 
 
 def _status_maps(api: "Api") -> list[Record[StatusMap]]:
-    """It is in the autoscaler's --namespace, which is not known here."""
+    """Looks in every namespace, since the status is in whichever one the autoscaler's --namespace names."""
     try:
         return api.list(STATUS_MAPS, "", query={"fieldSelector": f"metadata.name={STATUS_NAME}"})[0]
     except ApiError:
@@ -177,7 +180,7 @@ def _status_maps(api: "Api") -> list[Record[StatusMap]]:
 
 
 def _add_status(objects: WorkloadObjects, maps: list[Record[StatusMap]], fleet: Fleet, notes: list[str]) -> None:
-    """Of several, the newest that speaks of these groups."""
+    """Uses the newest status that names one of these groups."""
     statuses = []
     for config_map in (record.value for record in maps if isinstance(record.value, StatusMap)):
         try:
