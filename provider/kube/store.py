@@ -57,7 +57,8 @@ class Store:
     def apply_event(self, kind: Kind[T], scope: str, record: Record[T], *, deleted: bool) -> None:
         name = (record.namespace, record.name)
         with self.lock:
-            self._watched_to[kind, scope] = _order(record.version)
+            # A deletion that had to be confirmed arrives after later events.
+            self._watched_to[kind, scope] = max(self._watched_to.get((kind, scope), 0), _order(record.version))
             if not self._has_newer(kind, name, record):
                 self._set(kind, name, None if deleted else record)
 

@@ -126,6 +126,22 @@ def test_other_clusters_machines_are_not_even_sent(world, build, keep, proxy, ow
         assert selectors == {LABEL + selector, f"!{LABEL}"}
 
 
+def test_a_new_machine_does_not_wait_until_deletions_are_confirmed(world, build, keep, proxy, owner):
+    def confirms(request):
+        return "fieldSelector" in request.query
+
+    world.create(build.machine("recreated", owner))
+    cache = keep("test")
+    with proxy.block(confirms) as confirming:
+        world.delete("Machine", "a")
+        world.delete("Machine", "recreated")
+        confirming.wait()
+        world.create(build.machine("b", owner), build.machine("recreated", owner))
+        eventually(lambda: "b" in machines(cache), timeout=20)
+    eventually(lambda: machines(cache) == ["b", "recreated"] and len(proxy.seen(confirms)) == 2)
+    assert not holds(cache, world, "foreign")
+
+
 @pytest.mark.parametrize("names", [["test", ""], ["test", "no label value"]])
 def test_all_are_watched_unless_every_flag_names_a_cluster(world, keep, owner, names):
     assert holds(keep(*names), world, "foreign")
