@@ -12,6 +12,7 @@ import urllib3
 
 from provider.kube.credentials import Access, Credentials
 from provider.kube.errors import ApiError, ConnectionLostError, DryRunError, TryAgainError
+from provider.kube.kubeconfig import has_current_context
 from provider.model.supervisor import note_progress
 
 CONNECT_SECONDS = 3.0
@@ -27,9 +28,10 @@ class Client:
 
     @classmethod
     def like_kubectl(cls, kubeconfig: str | None, context: str | None) -> "Client":
-        default = Path("~/.kube/config").expanduser()
-        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not default.exists()
-        return cls(kubeconfig or os.environ.get("KUBECONFIG") or (None if in_pod else str(default)), context)
+        """Takes the flag's file, else those of KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+        files = kubeconfig or os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
+        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or context or has_current_context(files))
+        return cls(None if in_pod else files, context)
 
     @property
     def host(self) -> str:
@@ -102,6 +104,8 @@ class Client:
                 if response.status < 300:
                     break
                 error = ApiError.from_reply(response.status, response.read(), response.headers.get("Retry-After"))
+                if access.why_anonymous and error.status in (400, 401, 403):  # 400 is a TLS port's answer to http://
+                    error.args = (f"{error}. {access.why_anonymous}",)
                 spare = deadline - time.monotonic() - _MIN_RETRY_SECONDS
                 if error.status == 429 and (pause := max(error.retry_after, _MIN_RETRY_SECONDS)) <= spare:
                     time.sleep(pause)
@@ -117,8 +121,9 @@ class Client:
         except (urllib3.exceptions.HTTPError, OSError) as failure:
             if isinstance(failure, urllib3.exceptions.SSLError):
                 self._credentials.renew()  # a certificate may have been rotated
+            route = " through its proxy" if isinstance(failure, urllib3.exceptions.ProxyError) else ""
             raise ConnectionLostError(
-                f"cannot reach the API server at {self.host} ({_cause(failure)}); "
+                f"cannot reach the API server at {self.host}{route} ({_cause(failure)}); "
                 "check the kubeconfig's address and the network",
                 silent=isinstance(failure, urllib3.exceptions.ReadTimeoutError),
             ) from None

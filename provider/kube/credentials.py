@@ -1,50 +1,38 @@
 """The credentials for one API server. They are renewed in the background, while requests use the old ones."""
 
 import base64
-import functools
-import ipaddress
 import math
-import socket
-import ssl
-import tempfile
 import threading
 import time
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import SplitResult, quote
 
 import structlog
 import urllib3
 
 from provider.kube import login_plugins
-from provider.kube.kubeconfig import Context, existing_files, in_cluster_context, read_context
+from provider.kube.connections import choose_proxy, connection_pool, parse_address, password_in, without_password
+from provider.kube.kubeconfig import Context, User, existing_files, in_cluster_context, read_context
 from provider.kube.login_plugins import LOGIN_SECONDS, Issued
 from provider.model.errors import InputError, ProviderError
 
 log = structlog.get_logger()
 
-_CONNECTIONS = 64
 _RETRY_SECONDS = 1.0
+_RECHECK_SECONDS = 10.0
 _REREAD_SECONDS = 60.0
 _BEFORE_EXPIRY_SECONDS = 300.0
-# A load balancer drops an idle connection in silence, and a write that is sent on it then has no known outcome.
-_SOCKET_OPTIONS = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    *(
-        (socket.IPPROTO_TCP, getattr(socket, name), 30)
-        for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL")
-        if name in dir(socket)
-    ),
-]
 
 
 class Access(NamedTuple):
     host: str
-    headers: dict[str, str]
+    headers: urllib3.HTTPHeaderDict
     pool: urllib3.PoolManager
     renew_at: float
+    why_anonymous: str = ""
+    """Why requests carry no credentials. Empty if they carry some."""
 
 
 class Credentials:
@@ -52,7 +40,7 @@ class Credentials:
         """With no kubeconfig, uses the pod's service account."""
         self._kubeconfig = kubeconfig
         self._context = context
-        self._context_in_use = ""
+        self._in_use: Context | None = None
         self._flag = flag
         self._lock = threading.Lock()
         self._renewal: threading.Thread | None = None
@@ -92,82 +80,108 @@ class Credentials:
         paths = existing_files(self._kubeconfig or "")
         if self._kubeconfig and not paths:
             raise InputError(f"kubeconfig {self._kubeconfig} does not exist; name one with {self._flag}")
+        old = self._in_use
         try:
-            context = read_context(paths, self._context, self._context_in_use) if paths else in_cluster_context()
-            self._context_in_use = context.name
-            return _access(context, interactive=interactive)
+            context = read_context(paths, self._context, old.name if old else "") if paths else in_cluster_context()
+            if old and (host := without_password(_server(context))) != self.access.host:
+                raise ValueError(
+                    f"its context {old.name!r} now leads to {host}, which may be another cluster than "
+                    f"{self.access.host}; to move there, restart"
+                )
+            access = _access(context, interactive=interactive)
+            if old and access.why_anonymous and not self.access.why_anonymous:
+                raise ValueError(f"its context {old.name!r} no longer has credentials")
         except (ValueError, OSError, InputError) as failure:
             if paths:
                 raise InputError(f"kubeconfig {self._kubeconfig} cannot be used: {failure}") from None
             raise InputError(f"not running in a cluster ({failure}); name one with {self._flag}") from None
+        self._in_use = context
+        # The file may have been read half written. No 401 would show that, since too few rights give a 403.
+        if access.why_anonymous or (old and old != context):
+            return access._replace(renew_at=min(access.renew_at, time.monotonic() + _RECHECK_SECONDS))
+        return access
+
+
+def _server(context: Context) -> SplitResult:
+    return parse_address(context.cluster.server, "its server", ("https", "http"))
 
 
 def _access(context: Context, *, interactive: bool) -> Access:
-    cluster, user, cluster_folder, user_folder, _ = context
-    authority = _content(cluster.certificate_authority_data, cluster_folder, cluster.certificate_authority)
-    issued, lasts = Issued(token=user.token), math.inf
-    if user.auth_provider and (provided := login_plugins.ask_auth_provider(user.auth_provider)).token:
-        issued, lasts = provided, _REREAD_SECONDS
-    elif user.token_file and not user.token:
-        issued, lasts = Issued(token=(user_folder / user.token_file).read_text()), _REREAD_SECONDS
-    elif user.exec and not user.token:
-        issued = login_plugins.run_exec(user.exec, context, authority, interactive=interactive)
-        if issued.expiration_timestamp:
-            left = issued.expiration_timestamp.timestamp() - time.time()
-            lasts = max(left - _BEFORE_EXPIRY_SECONDS, left / 2)
-    headers = urllib3.make_headers(basic_auth=f"{user.username}:{user.password}" if user.username else None)
+    cluster, user, server = context.cluster, context.user, _server(context)
+    host, proxy, headers = without_password(server), choose_proxy(server, cluster.proxy_url), _impersonation(user)
+    if server.scheme == "http":
+        why = f"No credentials were sent, since {host} is not an https:// address"
+        return Access(host, headers, connection_pool(None, b"", "", proxy), math.inf, why)
+    authority = _content(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
+    password = password_in(server) or (f"{user.username}:{user.password}" if user.username else None)
+    issued, lasts = _log_in(context, authority, has_password=bool(password), interactive=interactive)
     if token := issued.token.strip():
         if not (token.isascii() and token.isprintable()):
             raise ValueError("its token is not one line of ASCII")
-        headers = {"authorization": f"Bearer {token}"}
-    identity = (
-        issued.client_certificate_data.encode()
-        or _content(user.client_certificate_data, user_folder, user.client_certificate),
-        issued.client_key_data.encode() or _content(user.client_key_data, user_folder, user.client_key),
+        headers["Authorization"] = f"Bearer {token}"
+    elif password:
+        headers["Authorization"] = f"Basic {base64.b64encode(password.encode()).decode()}"
+    identity = f"{issued.client_certificate_data}\n{issued.client_key_data}".strip().encode()
+    pool = connection_pool(
+        None if cluster.insecure_skip_tls_verify else authority, identity, cluster.tls_server_name, proxy
     )
-    host = cluster.server.rstrip("/")
-    trusted = None if cluster.insecure_skip_tls_verify else authority
-    pool = _pool(trusted, b"\n".join(identity).strip(), cluster.tls_server_name, _proxy(host, cluster.proxy_url))
-    return Access(host, headers, pool, time.monotonic() + lasts)
+    why = "" if token or password or identity else f"The kubeconfig's context {context.name!r} has no credentials"
+    return Access(host, headers, pool, time.monotonic() + lasts, why)
+
+
+def _log_in(context: Context, authority: bytes, *, has_password: bool, interactive: bool) -> tuple[Issued, float]:
+    """The user's token and certificate, and the seconds until they should be fetched again.
+
+    The order is kubectl's: `tokenFile`, `token`, a password, `auth-provider`. `exec` runs only if there is none of
+    these and no certificate.
+    """
+    user, folder = context.user, context.user_folder
+    token = _token(user, folder)
+    certificate = _content(user.client_certificate_data, folder, user.client_certificate).decode("ascii", "ignore")
+    key = _content(user.client_key_data, folder, user.client_key).decode("ascii", "ignore") if certificate else ""
+    if certificate and "PRIVATE KEY" not in certificate + key:
+        raise ValueError("its user has a client certificate, but no client key in PEM form")
+    lasts = _REREAD_SECONDS if user.token_file or user.client_certificate or user.auth_provider else math.inf
+    if user.auth_provider and not (token or has_password):
+        token = login_plugins.ask_auth_provider(user.auth_provider).token
+    if not (token or has_password or certificate):
+        if user.exec:
+            issued = login_plugins.run_exec(user.exec, context, authority, interactive=interactive)
+            left = issued.expiration_timestamp.timestamp() - time.time() if issued.expiration_timestamp else math.inf
+            return issued, max(left - _BEFORE_EXPIRY_SECONDS, left / 2)
+        if user.auth_provider:
+            raise ValueError(f"its auth-provider {user.auth_provider.get('name')} gave no token; use an exec plugin")
+        if user.client_key or user.client_key_data:
+            raise ValueError("its user has a client key, but no client certificate")
+    return Issued(token, certificate, key), lasts
+
+
+def _token(user: User, folder: Path) -> str:
+    """`token` is used only while there is no `tokenFile` with a token in it."""
+    if not user.token_file:
+        return user.token
+    file = folder / user.token_file
+    if user.token:
+        with suppress(OSError):
+            return file.read_text().strip() or user.token
+        return user.token
+    if token := file.read_text().strip():
+        return token
+    raise ValueError(f"the token file {file} is empty")
+
+
+def _impersonation(user: User) -> urllib3.HTTPHeaderDict:
+    pairs = [("User", user.as_user), ("Uid", user.as_uid)]
+    pairs = [pair for pair in pairs if pair[1]] + [("Group", group) for group in user.as_groups]
+    for key, values in user.as_user_extra.items():
+        pairs += [("Extra-" + quote(key, safe="!#$&'*+^`|"), value) for value in values]
+    if pairs and not user.as_user:
+        raise ValueError("its user has as-groups, as-uid or as-user-extra, which need `as` too")
+    if not all(value.isprintable() for _, value in pairs):
+        raise ValueError("a name that its user impersonates is not one line of text")
+    # http.client writes a header as Latin-1, and the API server reads it as UTF-8.
+    return urllib3.HTTPHeaderDict([(f"Impersonate-{name}", value.encode().decode("latin-1")) for name, value in pairs])
 
 
 def _content(data: str, folder: Path, file: str) -> bytes:
     return base64.b64decode(data) if data or not file else (folder / file).read_bytes()
-
-
-def _proxy(host: str, from_kubeconfig: str) -> str:
-    """NO_PROXY may hold networks, as it may for Go programs."""
-    url = urllib3.util.parse_url(host)
-    for entry in urllib.request.getproxies().get("no", "").split(","):
-        with suppress(ValueError):
-            if ipaddress.ip_address((url.host or "").strip("[]")) in ipaddress.ip_network(entry.strip(), strict=False):
-                return ""
-    if urllib.request.proxy_bypass(url.netloc or ""):
-        return ""
-    proxies = urllib.request.getproxies()
-    return from_kubeconfig or proxies.get(url.scheme or "") or proxies.get("all", "")
-
-
-@functools.lru_cache(maxsize=4)  # a new token keeps the connections
-def _pool(authority: bytes | None, identity: bytes, server_name: str, proxy: str) -> urllib3.PoolManager:
-    """An empty `authority` stands for the system's, and None for trusting any server."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as for kubectl, a cluster's CA may be an intermediate one
-    if authority is None:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    elif authority:
-        tls.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-    else:
-        tls.load_default_certs()
-    if identity:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:  # ssl reads a key only from a file
-            file.write(identity)
-            tls.load_cert_chain(file.name, password="")
-    manager = functools.partial(urllib3.ProxyManager, proxy) if proxy else urllib3.PoolManager
-    return manager(
-        ssl_context=tls,
-        cert_reqs=tls.verify_mode,
-        server_hostname=server_name or None,
-        maxsize=_CONNECTIONS,
-        socket_options=_SOCKET_OPTIONS,
-    )

@@ -1,6 +1,6 @@
 """Where an API server is and who we are to it, from kubeconfig files or the pod's service account.
 
-The `kubernetes` package can read both, but importing it takes 16 MiB, and it runs login plugins with no time limit.
+The `kubernetes` package can read both, but not as kubectl does: it ignores `as`, and sends a token without TLS.
 """
 
 import os
@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from provider.kube.objects import Fields, without_nulls
 from provider.kube.yaml_documents import load_documents
+from provider.model.errors import InputError
 
 T = TypeVar("T")
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -30,11 +31,12 @@ class Cluster(Struct, frozen=True, rename="kebab", omit_defaults=True):
     tls_server_name: str = ""
     proxy_url: str = ""
     extensions: tuple[_Extension, ...] = ()
+    disable_compression: bool = False
 
 
 class _Variable(Fields, frozen=True):
     name: str
-    value: str
+    value: str = ""
 
 
 class Exec(Fields, frozen=True):
@@ -43,6 +45,8 @@ class Exec(Fields, frozen=True):
     args: tuple[str, ...] = ()
     env: tuple[_Variable, ...] = ()
     provide_cluster_info: bool = False
+    interactive_mode: str = ""
+    install_hint: str = ""
 
 
 class User(Struct, frozen=True, rename="kebab"):
@@ -56,6 +60,10 @@ class User(Struct, frozen=True, rename="kebab"):
     password: str = ""
     exec: Exec | None = None
     auth_provider: dict[str, Any] | None = None
+    as_user: str = msgspec.field(default="", name="as")
+    as_uid: str = ""
+    as_groups: tuple[str, ...] = ()
+    as_user_extra: dict[str, tuple[str, ...]] = {}
 
 
 class Context(NamedTuple):
@@ -82,40 +90,56 @@ class _File(Struct, frozen=True, rename="kebab"):
 
 
 def existing_files(kubeconfig: str) -> list[Path]:
-    paths = (Path(each).expanduser() for each in kubeconfig.split(os.pathsep) if each)
-    return [path.absolute() for path in paths if path.exists()]
+    """`kubeconfig` is one file, whose name may hold a colon, or else a list as in KUBECONFIG."""
+    for names in ([kubeconfig], kubeconfig.split(os.pathsep)):
+        # Unlike Path's methods, these never raise, such as for a name that is too long.
+        if found := list(filter(os.path.exists, map(os.path.expanduser, names))):
+            return [Path(name).absolute() for name in found]
+    return []
+
+
+def has_current_context(kubeconfig: str) -> bool:
+    """Also true for files that cannot be read, so that the caller goes on to report their mistake."""
+    try:
+        return any(file.current_context for _, file in _read_files(existing_files(kubeconfig)))
+    except (ValueError, OSError, InputError):
+        return True
 
 
 def read_context(paths: list[Path], name: str | None, in_use: str = "") -> Context:
     """As for kubectl, the first file to set something wins. Raises ValueError, OSError and InputError.
 
-    `in_use` comes before `current-context`, so that `kubectl config use-context` turns no server to another cluster.
+    `in_use` takes the place of `current-context`, so that a running server never turns to another cluster.
     """
-    files = [
-        (path.parent, msgspec.convert(without_nulls(document), _File))
-        for path in paths
-        for document in load_documents(path.read_bytes(), str(path))
-    ]
+    files = _read_files(paths)
 
     def find(part: str, wanted: str, shape: type[T], default: T | None = None) -> tuple[T, Path]:
         for folder, file in files:
-            for entry in getattr(file, f"{part}s"):
-                if entry.get("name") == wanted:
-                    try:
-                        return msgspec.convert(entry.get(part, {}), shape), folder
-                    except msgspec.ValidationError as failure:
-                        raise ValueError(f"{part} {wanted!r}: {failure}") from None
+            if found := [entry.get(part, {}) for entry in getattr(file, f"{part}s") if entry.get("name") == wanted]:
+                if any(entry != found[0] for entry in found):
+                    raise ValueError(f"it has several different {part}s named {wanted!r}; remove all but one")
+                try:
+                    return msgspec.convert(found[0], shape), folder
+                except msgspec.ValidationError as failure:
+                    raise ValueError(f"{part} {wanted!r}: {failure}") from None
         if default is None:
             raise ValueError(f"it has no {part} {wanted!r}" if wanted else "it has no current-context")
         return default, Path()
 
-    current = next((file.current_context for _, file in files if file.current_context), "")
-    is_there = any(entry.get("name") == in_use for _, file in files for entry in file.contexts)
-    name = name or (in_use if is_there else "") or current
+    name = name or in_use or next((file.current_context for _, file in files if file.current_context), "")
     names, _ = find("context", name, _Names)
     cluster, cluster_folder = find("cluster", names.cluster, Cluster)
     user, user_folder = find("user", names.user, User, User())
     return Context(cluster, user, cluster_folder, user_folder, name)
+
+
+def _read_files(paths: list[Path]) -> list[tuple[Path, _File]]:
+    """Each file's folder and its first document, which is the only one that kubectl reads."""
+    return [
+        (path.parent, msgspec.convert(without_nulls(document), _File))
+        for path in paths
+        for document in load_documents(path.read_bytes(), str(path))[:1]
+    ]
 
 
 def in_cluster_context() -> Context:

@@ -4,13 +4,10 @@ import base64
 import json
 import os
 import socket
-import ssl
-import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -18,78 +15,17 @@ import trustme
 from provider.kube import client as client_module
 from provider.kube import credentials, kubeconfig, login_plugins
 from provider.kube.client import Client
+from provider.kube.connections import choose_proxy
 from provider.kube.errors import ApiError, ConnectionLostError, DryRunError
 from provider.model.errors import InputError, ProviderError
 from provider.sandbox.certificates import issue
 from provider.sandbox.process import LOOPBACK, free_port
+from tests.kube.mocks import encoded, plugin
 from tests.support.waiting import eventually
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.methods.append(self.command)
-        who = self.headers["Authorization"] or ("certificate" if self.connection.getpeercert() else "nobody")
-        status, headers = self.server.answers.pop(0) if self.server.answers else (200, {})
-        self.send_response(401 if who in self.server.revoked else status)
-        for name, value in (headers | {"Content-Length": len(who)}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(who.encode())
-
-    do_PATCH = do_POST = do_DELETE = do_PUT = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    return issue(tmp_path_factory.mktemp("tls"))
-
-
-@pytest.fixture
-def server(files, monkeypatch):
-    monkeypatch.setattr(credentials, "_RETRY_SECONDS", 0)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(files.server_cert, files.server_key)
-    tls.load_verify_locations(files.ca)
-    tls.verify_mode = ssl.CERT_OPTIONAL
-    with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        server.methods, server.answers, server.revoked = [], [], set()
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture
-def write(server, files, tmp_path):
-    def write(user, **cluster):
-        where = {"server": f"https://{LOOPBACK}:{server.server_port}/", "certificate-authority": str(files.ca)}
-        config = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-            "clusters": [{"name": "broken", "cluster": 1}, {"name": "c", "cluster": where | cluster}],
-            "users": [{"name": "u", "user": user}],
-        }
-        (tmp_path / "config").write_text("\ufeff" + json.dumps(config, indent=1).replace("\n", "\r\n"))
-        return str(tmp_path / "config")
-
-    return write
 
 
 def who(client):
     return client.request("GET", "/").decode()
-
-
-def encoded(path):
-    return base64.b64encode(path.read_bytes()).decode()
-
-
-def plugin(script):
-    command = {"command": sys.executable, "args": ["-Sc", f"import json, os, time\n{script}"]}
-    return {"exec": command | {"apiVersion": "client.authentication.k8s.io/v1", "env": [{"name": "A", "value": "b"}]}}
 
 
 def test_every_kind_of_user(write, files, tmp_path):
@@ -132,16 +68,6 @@ def test_the_authority_may_be_an_intermediate_one(write, server):
     assert who(Client(write({}, **trusted))) == "nobody"
 
 
-def test_a_proxy_is_used_unless_no_proxy_has_the_host_or_its_network(write, monkeypatch):
-    monkeypatch.setenv("https_proxy", f"http://{LOOPBACK}:{free_port()}")
-    monkeypatch.setenv("no_proxy", "other.invalid")
-    with pytest.raises(ConnectionLostError, match="refused"):
-        who(Client(write({})))
-    for entry in (LOOPBACK, "127.0.0.0/8"):
-        monkeypatch.setenv("no_proxy", f"other.invalid, {entry}")
-        assert who(Client(write({}))) == "nobody"
-
-
 def test_of_several_files_the_first_wins(write, tmp_path):
     (tmp_path / "first").write_text("users: [{name: u, user: {token: first}}]")
     paths = [str(tmp_path / "absent"), str(tmp_path / "first"), os.devnull, write({"token": "second"})]
@@ -157,6 +83,9 @@ def test_of_several_files_the_first_wins(write, tmp_path):
         ({"tokenFile": "absent"}, None, InputError, "absent"),
         ({"client-key-data": "AAAA"}, None, InputError, "cannot be used"),
         ({"exec": {"command": "/absent", "apiVersion": "v1"}}, None, ProviderError, "cannot run .*/absent"),
+        ({"exec": {"command": "absent", "apiVersion": "v1", "installHint": "Use apt"}}, None, ProviderError, "Use apt"),
+        ({"auth-provider": {"name": "retired"}}, None, InputError, "auth-provider retired gave no token"),
+        ({"token": "t", "as": "a\nb"}, None, InputError, "not one line"),
         (plugin("raise SystemExit('log in first')"), None, ProviderError, "status 1. log in first"),
         (plugin("print('hello')"), None, ProviderError, "did not print an ExecCredential"),
     ],
@@ -166,15 +95,19 @@ def test_a_kubeconfig_that_cannot_be_used_says_why(write, user, context, kind, c
         Client(write(user), context)
 
 
-def test_a_pods_token_is_read_again_before_it_is_rejected(server, files, tmp_path, monkeypatch):
+@pytest.fixture
+def pod(server, files, tmp_path, monkeypatch):
     monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
-    monkeypatch.setattr(credentials, "_REREAD_SECONDS", 0)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", LOOPBACK)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.server_port))
     (tmp_path / "ca.crt").write_bytes(files.ca.read_bytes())
-    (tmp_path / "token").write_text("old")
+    (tmp_path / "token").write_text("pod")
+
+
+def test_a_pods_token_is_read_again_before_it_is_rejected(pod, tmp_path, monkeypatch):
+    monkeypatch.setattr(credentials, "_REREAD_SECONDS", 0)
     client = Client(None)
-    assert who(client) == "Bearer old"
+    assert who(client) == "Bearer pod"
     (tmp_path / "token").write_text("new")
     eventually(lambda: who(client) == "Bearer new")
 
@@ -190,17 +123,115 @@ def test_a_rejected_request_is_sent_once_more_with_fresh_credentials(write, serv
     assert len(server.methods) == 4
 
 
-def test_a_renewal_keeps_its_context_for_as_long_as_the_file_has_it(write, server, tmp_path):
-    client = Client(os.pathsep.join([str(tmp_path / "first"), write({"token": "old"})]))
-    other = "{current-context: o, contexts: [{name: o, context: {cluster: c, user: o}}], users: [%s]}"
-    (tmp_path / "first").write_text(other % "{name: o, user: {token: other}}")
-    path = Path(write({"token": "new"}))
+def edited(path, change):
+    config = json.loads(Path(path).read_text("utf-8-sig"))
+    change(config)
+    Path(path).write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize("fault", ["the context leaves", "the context is redefined", "the file is empty"])
+def test_a_renewal_never_turns_to_another_cluster(write, server, other_server, tmp_path, fault):
+    def add_other(config):
+        config["clusters"].append({"name": "o", "cluster": config["clusters"][1]["cluster"] | other})
+        config["contexts"].append({"name": "o", "context": {"cluster": "o", "user": "u"}})
+        config["current-context"] = "o"
+
+    other = {"server": other_server.url}
+    path = write({"token": "old"})
+    client = Client(path)
     server.revoked.add("Bearer old")
+    edited(write({"token": "new"}, **(other if fault == "the context is redefined" else {})), add_other)
+    if fault == "the context leaves":
+        edited(path, lambda config: config["contexts"].pop(0))
+    elif fault == "the file is empty":
+        Path(path).write_text("")
+    with pytest.raises(ApiError, match="rejected the credentials"):
+        who(client)
+
+    edited(write({"token": "new"}), add_other)
+    assert (who(client), client.host, other_server.calls) == ("Bearer new", server.url, [])
+
+
+@pytest.mark.parametrize("meanwhile", [None, {}, {"token": ""}, {"tokenFile": "empty"}])
+def test_credentials_that_are_missing_for_a_moment_are_waited_for(write, server, tmp_path, meanwhile):
+    (tmp_path / "empty").touch()
+    client = Client(write({"token": "old"}))
+    server.revoked.add("Bearer old")
+    write(meanwhile)
+    with pytest.raises(ApiError, match="rejected the credentials"):
+        who(client)
+    write({"token": "new"})
     assert who(client) == "Bearer new"
 
-    path.write_text(json.dumps(json.loads(path.read_text("utf-8-sig")) | {"contexts": []}))
-    server.revoked.add("Bearer new")
-    assert who(client) == "Bearer other"
+
+def test_a_file_that_was_read_half_written_is_read_again_unasked(write, server, monkeypatch):
+    skipped = []
+    monkeypatch.setattr(credentials, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped)))
+    client = Client(write({}))
+    server.answers.append((403, {}))
+    with pytest.raises(ApiError, match="context 'c' has no credentials"):
+        who(client)
+    write({"token": "t"})
+    skipped.append(30)
+    eventually(lambda: who(client) == "Bearer t", timeout=10)
+
+    client = Client(write({"token": "old", "as": "viewer"}))
+    server.revoked.add("Bearer old")
+    write({"token": "new"})
+    assert who(client) == "Bearer new"
+    write({"token": "new", "as": "viewer"})
+    skipped.append(30)
+    eventually(lambda: who(client) and server.calls[-1].acts_as == [("user", "viewer")], timeout=10)
+
+
+def test_a_rejection_says_that_credentials_were_withheld(write, plain_server):
+    plain_server.revoked.add("nobody")
+    with pytest.raises(ApiError, match=r"No credentials were sent, since http://\S+ is not an https:// address"):
+        who(Client(write({"token": "t"}, server=plain_server.url)))
+
+
+def test_a_proxys_password_is_in_no_message(write):
+    for url in (
+        f"http://u:secret@{LOOPBACK}:{free_port()}",
+        f"socks5://u:secret@{LOOPBACK}:{free_port()}",
+        "ftp://u:secret@x",
+    ):
+        with pytest.raises(ProviderError, match=r"refused|proxy-url is not an address") as failure:
+            who(Client(write({}, **{"proxy-url": url})))
+        assert "secret" not in str(failure.value)
+
+
+def test_a_command_in_a_pod_uses_its_account_only_if_nothing_names_a_context(write, files, pod, monkeypatch):
+    assert who(Client.like_kubectl(None, None)) == "Bearer pod"
+    with pytest.raises(InputError, match="no context 'prod'"):
+        Client.like_kubectl(None, "prod")
+    monkeypatch.setenv("KUBECONFIG", write({"token": "file"}))
+    assert who(Client.like_kubectl(None, None)) == "Bearer file"
+
+
+def test_a_refresh_token_goes_only_to_a_verified_identity_provider(write, other_server):
+    expired = "e30." + base64.urlsafe_b64encode(b'{"exp":1000}').decode() + ".x"
+    config = {"id-token": expired, "refresh-token": "r", "client-id": "c", "idp-issuer-url": other_server.url}
+    with pytest.raises(ProviderError, match="certificate verify failed"):
+        Client(write({"auth-provider": {"name": "oidc", "config": config}}))
+    assert other_server.calls == []
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "exempt", "proxied"),
+    [
+        ("a.test", ["a.test", "x.A.test:6443"], ["xa.test"]),
+        (" .a.test, *.b.test", ["x.a.test", "x.b.test"], ["a.test", "b.test"]),
+        ("a.test:6443,b.test:443", ["a.test:6443", "b.test"], ["a.test", "b.test:6443"]),
+        ("2001:db8::/64,[2001:db8:1::1]:443", ["[2001:db8::5]", "[2001:db8:1::1]"], ["[2001:db8:1::1]:6443"]),
+        ("2.1,", ["localhost", "127.0.0.9", "[::1]"], ["192.0.2.1", "a.test."]),
+    ],
+)
+def test_no_proxy_is_matched_as_go_matches_it(monkeypatch, no_proxy, exempt, proxied):
+    """No request is made. test_kubectl.py compares the cases that can be reached on this machine."""
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert [host for host in exempt + proxied if choose_proxy(urlsplit(f"https://{host}"), "")] == proxied
 
 
 def test_idle_connections_are_kept_alive(write):
@@ -211,6 +242,7 @@ def test_idle_connections_are_kept_alive(write):
 
 
 def test_a_plugin_that_hangs_blocks_no_request_and_is_ended(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     state, hung = tmp_path / "state", tmp_path / "hung"
     script = """token = open('state').read()
 if token == 'hang':
