@@ -171,6 +171,6 @@ def test_a_machine_is_not_missed_for_its_label(world, build, keep, owner, fault)
     world.create(later)
 
     seen = []
-    eventually(lambda: seen.append(machines(cache)) or seen[-1] == ["a", "b"])
+    eventually(lambda: seen.append(machines(cache)) or (seen[-1] == ["a", "b"] and holds(cache, world, "foreign")))
     assert all("a" in names for names in seen)
-    assert (holds(cache, world, "foreign"), cache.problem()) == (True, "")
+    assert (machines(cache), cache.problem()) == (["a", "b"], "")
