@@ -36,35 +36,37 @@ class _NodeadmSpec(Fields, frozen=True):
     mounts: Mounts = ()
 
 
-def read_eks_config(config: Resource, hardware: Hardware) -> KubeletSettings:
+def read_eks_config(config: Resource, hardware: Hardware, version: str = "") -> KubeletSettings:
     spec = config.spec(_EksSpec, host_variables=True)
     flags = flags_of_map(spec.kubelet_extra_args, config.source("kubeletExtraArgs"))
     kubelet = Kubelet(_image_defaults(hardware))
+    kubelet.check_bare_names(flags, config.source("kubeletExtraArgs"))
+    flags = kubelet.split_at_spaces(flags, config.source("kubeletExtraArgs"))
     if not spec.use_max_pods:
         kubelet.settings.max_pods = None
     apply_named_config(kubelet, flags, spec.files, config.source("files"))
     apply_drop_ins(kubelet, flags, spec.files, config.source("files"))
     kubelet.apply_flags(flags, config.source("kubeletExtraArgs"))
     note_own_disk(kubelet, flags, spec.mounts, config.source("mounts"))
-    return kubelet.settings
+    return kubelet.finish(hardware, version)
 
 
-def read_nodeadm_config(config: Resource, hardware: Hardware) -> KubeletSettings:
+def read_nodeadm_config(config: Resource, hardware: Hardware, version: str = "") -> KubeletSettings:
     spec = config.spec(_NodeadmSpec, host_variables=True)
     kubelet = Kubelet(_image_defaults(hardware))
     kubelet.apply_config(without_nulls(spec.kubelet.config), config.source("kubelet.config"))
     # nodeadm joins them into one command line, so an item need not be one flag.
-    flags = split_command_line(" ".join(spec.kubelet.flags))
+    flags = kubelet.split_at_spaces(split_command_line(" ".join(spec.kubelet.flags)), config.source("kubelet.flags"))
     kubelet.apply_flags(flags, config.source("kubelet.flags"))
     note_own_disk(kubelet, flags, spec.mounts, config.source("mounts"))
-    return kubelet.settings
+    return kubelet.finish(hardware, version)
 
 
 def managed_node_group(hardware: Hardware) -> KubeletSettings:
     settings = _image_defaults(hardware)
     if settings.max_pods and (cpu := hardware.advertised.get(CPU)):
         limit = Sourced(250 if cpu.value > 30_000 else 110, "the limit of EKS managed node groups")
-        settings.max_pods = min(settings.max_pods, limit)
+        settings.max_pods = min(hardware.cni_pods or settings.max_pods, limit)
     return settings
 
 

@@ -24,7 +24,7 @@ class _Spec(Fields, frozen=True):
     provisioner: _Provisioner = _Provisioner()
 
 
-def read(config: Resource, hardware: Hardware) -> KubeletSettings:
+def read(config: Resource, hardware: Hardware, version: str = "") -> KubeletSettings:
     spec, source = config.spec(_Spec, host_variables=True), config.source("args")
     kubelet = Kubelet()
     if spec.provisioner.platform == "windows":
@@ -58,4 +58,4 @@ def read(config: Resource, hardware: Hardware) -> KubeletSettings:
     apply_named_config(kubelet, flags, spec.files, config.source("files"))
     apply_drop_ins(kubelet, flags, spec.files, config.source("files"))
     kubelet.apply_flags(flags, source)
-    return kubelet.settings
+    return kubelet.finish(hardware, version)

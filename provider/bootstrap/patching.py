@@ -3,9 +3,11 @@
 A JSON Patch library would refuse a path whose parents are missing. Here they are taken to exist.
 """
 
+import re
 from typing import Any
 
 MAX_PATH_STEPS = 32
+_OPERATIONS = ("add", "replace", "remove", "copy", "move", "test")
 
 
 def patched(document: dict[str, Any], patch: Any, *, append_lists: bool = False) -> dict[str, Any]:
@@ -14,10 +16,33 @@ def patched(document: dict[str, Any], patch: Any, *, append_lists: bool = False)
         return dict(_merged(document, patch, append_lists))
     for operation in patch if isinstance(patch, list) else ():
         if isinstance(operation, dict) and operation.get("op") in ("add", "replace", "remove"):
-            steps = str(operation.get("path")).lstrip("/").split("/")[:MAX_PATH_STEPS]
-            changed = _changed(document, [step.replace("~1", "/").replace("~0", "~") for step in steps], operation)
+            changed = _changed(document, _steps(operation), operation)
             document = changed if isinstance(changed, dict) else document
     return document
+
+
+def check_operation(document: dict[str, Any], operation: Any, generated: re.Pattern[str]) -> None:
+    """Raises ValueError for a JSON Patch operation that kubeadm rejects. It allows replacing a key that is absent.
+
+    `generated` matches the top-level keys that the original has, and whose content is not known.
+    """
+    if not (isinstance(operation, dict) and operation.get("op") in _OPERATIONS and "path" in operation):
+        raise ValueError(f"each operation needs a path, and an op that is one of {', '.join(_OPERATIONS)}")
+    steps, target = _steps(operation), document
+    if generated.fullmatch(steps[0]):
+        return
+    for depth, step in enumerate(steps if operation["op"] == "remove" else steps[:-1]):
+        if not isinstance(target, dict):
+            return
+        if step not in target:
+            missing = "/".join(steps[: depth + 1])
+            raise ValueError(f"kubeadm's file has no /{missing}; add it as a whole, or use a strategic patch")
+        target = target[step]
+
+
+def _steps(operation: dict[str, Any]) -> list[str]:
+    steps = str(operation.get("path")).lstrip("/").split("/")[:MAX_PATH_STEPS]
+    return [step.replace("~1", "/").replace("~0", "~") for step in steps]
 
 
 def _merged(target: Any, patch: Any, append_lists: bool) -> Any:

@@ -23,7 +23,7 @@ class _Spec(Fields, frozen=True):
     files: tuple[File, ...] = ()
 
 
-def read(config: Resource, hardware: Hardware) -> KubeletSettings:
+def read(config: Resource, hardware: Hardware, version: str = "") -> KubeletSettings:
     spec = config.spec(_Spec, host_variables=True)
     agent = spec.agent_config
     flags = split_flags(agent.kubelet_args or agent.kubelet.extra_args)
@@ -34,4 +34,4 @@ def read(config: Resource, hardware: Hardware) -> KubeletSettings:
     kubelet.add_taints(agent.node_taints, config.source("agentConfig.nodeTaints"))
     field = "kubeletArgs" if agent.kubelet_args else "kubelet.extraArgs"
     kubelet.apply_flags(flags, config.source(f"agentConfig.{field}"))
-    return kubelet.settings
+    return kubelet.finish(hardware, version)

@@ -8,7 +8,7 @@ from provider.model.findings import Code, info
 from provider.model.machine import Hardware, KubeletSettings
 from provider.model.places import Place
 
-_READERS: dict[str, Callable[[Resource, Hardware], KubeletSettings]] = {
+_READERS: dict[str, Callable[[Resource, Hardware, str], KubeletSettings]] = {
     "KubeadmConfig": kubeadm.read,
     "EKSConfig": eks.read_eks_config,
     "NodeadmConfig": eks.read_nodeadm_config,
@@ -19,9 +19,9 @@ _READERS: dict[str, Callable[[Resource, Hardware], KubeletSettings]] = {
 }
 
 
-def kubelet_settings(config: Resource | None, hardware: Hardware) -> KubeletSettings:
+def kubelet_settings(config: Resource | None, hardware: Hardware, version: str = "") -> KubeletSettings:
     if config and (reader := _READERS.get(config.kind.removesuffix("Template"))):
-        return reader(config, hardware)
+        return reader(config, hardware, version)
     settings = eks.managed_node_group(hardware) if hardware.managed_image else KubeletSettings()
     if config:
         message = f"the kubelet settings of a {config.kind} are not read; annotate the group with its taints"

@@ -59,7 +59,7 @@ class _Machine:
                 yield key, value, self._sources[path, key]
 
 
-def read(config: Resource, hardware: Hardware) -> KubeletSettings:
+def read(config: Resource, hardware: Hardware, version: str = "") -> KubeletSettings:
     spec = config.spec(_Spec, host_variables=True)
     kubelet = Kubelet()
     settings, machine = kubelet.settings, _patched_machine(kubelet, config, spec)
@@ -78,7 +78,7 @@ def read(config: Resource, hardware: Hardware) -> KubeletSettings:
     for key, _, source in machine.items(_VOLUME):
         if key in ("diskSelector", "maxSize"):
             settings.own_disk = cite(f"{source} sets its {key}", source)
-    return settings
+    return kubelet.finish(hardware, version)
 
 
 def _patched_machine(kubelet: Kubelet, config: Resource, spec: _Spec) -> _Machine:

@@ -19,7 +19,7 @@ from provider.model.findings import Finding
 from provider.model.labels import DEPRECATED_TWIN, INSTANCE_TYPE, REGION, ZONE, either_spelling
 from provider.model.machine import Hardware, Labels, Sourced, plain
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amounts
-from provider.predict.blueprint import Blueprint, Revision, read_revision
+from provider.predict.blueprint import Blueprint, Revision, decide_whether_it_joins, read_revision
 from provider.predict.carry_over import expectation
 from provider.predict.identity import hardware_hash, lineage_hash
 from provider.predict.label_rules import is_label, teachable_labels
@@ -50,16 +50,16 @@ def read_observed_nodes(
 ) -> ObservedNodes:
     revision, hardware = blueprint.revision, blueprint.launch.hardware
     stored, may_write = _read_stored(group, findings)
+    current = _up_to_date_nodes(view, group, membership, blueprint, revision) if revision else []
+    joined = [node.name for node in current[:1]]
+    joined += [each.node for each in stored if revision and each.fingerprint == revision.fingerprint]
+    decide_whether_it_joins(blueprint, f"Node/{joined[0]}" if joined else "")
     if revision is None or hardware.mixed:
         return ObservedNodes()
     machine = hardware_hash(blueprint)
     as_stored, remembered = recall(stored, group, blueprint, revision, machine) or (None, None)
     accelerated = _offers_accelerators(hardware, overrides, remembered)
-    nodes = [
-        node
-        for node in _up_to_date_nodes(view, group, membership, blueprint, revision)
-        if can_teach(node, accelerated=accelerated)
-    ]
+    nodes = [node for node in current if can_teach(node, accelerated=accelerated)]
     seen, latest = None, remembered
     if nodes:
         seen = observe(nodes, revision, remembered)

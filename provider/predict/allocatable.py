@@ -46,7 +46,9 @@ def vm_overhead(advertised: int) -> int:
 
 def estimate(hardware: Hardware, kubelet: KubeletSettings) -> dict[str, Budget]:
     advertised = hardware.advertised | kubelet.huge_pages
-    if kubelet.own_disk:
+    if not kubelet.local_storage:
+        advertised.pop(DISK, None)
+    elif kubelet.own_disk:
         advertised.pop(DISK, None)
         advertised |= {DISK: kubelet.own_disk_size} if kubelet.own_disk_size else {}
     elif kubelet.root_volume:

@@ -1,10 +1,14 @@
 """All that the manifests and the cloud tell about a group's next machine, before any Node is consulted."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from provider.bootstrap.kubelet import stop_finding
 from provider.bootstrap.registry import kubelet_settings
+from provider.bootstrap.validation import Problem
 from provider.capi.annotations import CAPACITY
 from provider.capi.clusters import Cluster
 from provider.capi.references import Reference
@@ -15,12 +19,12 @@ from provider.clouds.contract import Cloud, Inputs
 from provider.clouds.registry import cloud_for
 from provider.kube.objects import DecodeError
 from provider.kube.store import View
-from provider.model.findings import Code, Finding, error
+from provider.model.findings import Code, Finding, Severity, error
 from provider.model.labels import OS
 from provider.model.machine import Hardware, KubeletSettings, Launch, Placement, plain
-from provider.model.places import Place
-from provider.model.quantity import NVIDIA_GPU, accelerators
-from provider.predict.allocatable import Budget
+from provider.model.places import Place, place_of
+from provider.model.quantity import CPU, DISK, HUGE_PAGES, NVIDIA_GPU, accelerators, readable_amount
+from provider.predict.allocatable import Budget, estimate
 from provider.predict.contradictions import check_resources
 
 
@@ -62,12 +66,29 @@ def read_blueprint(view: View, group: Scalable, cluster: Cluster | None) -> Blue
         if template:
             launch = cloud.describe(Inputs(view, group, cluster, template, findings))
         _add_openshift_size(group, launch.hardware, findings)
-        kubelet = launch.kubelet or kubelet_settings(config, launch.hardware)
+        kubelet = launch.kubelet or kubelet_settings(config, launch.hardware, references.version)
     except DecodeError as failure:
         findings.append(error(Code.BAD_OBJECT, str(failure), failure.place))
     if (system := kubelet.labels.get(OS)) and system.value == "windows":  # a provider may say linux only by default
         launch.hardware.labels[OS] = system
+    kubelet.findings += _excess_reservations(launch.hardware, kubelet)
     return Blueprint(cloud, launch, kubelet, read_revision(view, group), findings + kubelet.findings, template)
+
+
+def decide_whether_it_joins(blueprint: Blueprint, joined: str) -> None:
+    """Marks a group as unable to launch if its kubelet exits, unless a Node from the same templates disproves that.
+
+    `joined` names such a Node, if there is one.
+    """
+    stops = [finding for finding in blueprint.kubelet.findings if finding.severity is Severity.ERROR]
+    if stops and not joined:
+        blueprint.launch.placement.cannot_launch = True
+    elif stops:
+        prefix = f"{joined} joined with these settings, so something on the host may correct this. Otherwise, "
+        blueprint.findings = [
+            replace(each, severity=Severity.WARNING, message=prefix + each.message) if each in stops else each
+            for each in blueprint.findings
+        ]
 
 
 def read_revision(view: View, owner: Scalable) -> Revision | None:
@@ -95,6 +116,24 @@ def read_revision(view: View, owner: Scalable) -> Revision | None:
 def fingerprint(owner: Scalable, version: str, content: tuple[object, ...]) -> str:
     """The result is stored in `observed-node`, so every release must compute it in the same way."""
     return digest([owner.id.namespace, owner.cluster_name, version, *content])
+
+
+def _excess_reservations(hardware: Hardware, kubelet: KubeletSettings) -> Iterator[Finding]:
+    """The kubelet exits if its reservations and hard eviction threshold add up to more than the node has."""
+    if not (kubelet.kube_reserved or kubelet.system_reserved or kubelet.eviction):
+        return
+    for resource, budget in estimate(hardware, kubelet).items():
+        steps = [step for step in budget.withheld if not step.what.startswith(HUGE_PAGES)]
+        written = [step for step in steps if place_of(step.source)]
+        total = sum(step.amount for step in steps)
+        if written and total > budget.capacity and not (resource == CPU and kubelet.reserved_cpus):
+            cause = (
+                f"{' and '.join(step.what for step in steps)} come to {readable_amount(resource, total)} of "
+                f"{resource}, and the node has {readable_amount(resource, budget.capacity)}"
+            )
+            assumed = hardware.mixed or (resource == DISK and not place_of(budget.start.source))
+            source = max(written, key=lambda step: step.amount).source
+            yield stop_finding(Problem(source, cause, "the real size may be larger" if assumed else ""))
 
 
 def _add_openshift_size(group: Scalable, hardware: Hardware, findings: list[Finding]) -> None:

@@ -28,7 +28,8 @@ def hardware_hash(blueprint: Blueprint) -> str:
 
 
 def disks_hash(blueprint: Blueprint) -> str:
-    return digest([sorted(_disk_fields(_without_images(_spec(blueprint)))), bool(blueprint.kubelet.own_disk)])
+    off_root_volume = bool(blueprint.kubelet.own_disk) or not blueprint.kubelet.local_storage
+    return digest([sorted(_disk_fields(_without_images(_spec(blueprint)))), off_root_volume])
 
 
 def lineage_hash(group: Scalable, revision: Revision, hardware: str) -> str:

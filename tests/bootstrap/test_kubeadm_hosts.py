@@ -1,11 +1,15 @@
 """kubeadm: drop-in files, which taints count, Windows, the kubelet's disk, and labels that stop it."""
 
+import json
+
 import pytest
+import yaml
 
 from tests.support.in_process import one_group, predicted, with_flags
 from tests.support.predictions import CAPACITY, GIB, MIB, OS
 
 DISK = "ephemeral-storage"
+HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 PIPE = "npipe:////./pipe/containerd-containerd"
 
 
@@ -14,7 +18,9 @@ def kubeadm(config, **group):
 
 
 def with_files(files, flags=None):
-    inline = [{"path": path, "content": content} for path, content in files.items()]
+    inline = [
+        {"path": path, "content": json.dumps(HEADER | yaml.safe_load(content))} for path, content in files.items()
+    ]
     config = with_flags({"config-dir": "/d/", **(flags or {})}) | {"files": inline}
     config["joinConfiguration"]["patches"] = {"directory": "/p"}
     return kubeadm(config)
@@ -22,15 +28,16 @@ def with_files(files, flags=None):
 
 def test_drop_ins_merge_in_order_over_the_patches_and_under_the_flags():
     files = {
-        "/d/b/1.conf": "{maxPods: 42, registerWithTaints: [{key: b, effect: NoExecute}], systemReserved: null}",
-        "/d/a.conf": "{maxPods: 7, kubeReserved: {cpu: 1}, registerWithTaints: [{key: a, effect: NoExecute}]}",
+        "/d/b/1.conf": "{maxPods: 42, systemReserved: null}",
+        "/d/a.conf": "{maxPods: 7, kubeReserved: {cpu: 1000m}}",
         "/d/z.yaml": "maxPods: 1",
         "/dd/z.conf": "maxPods: 2",
-        "/p/kubeletconfiguration.yaml": "{maxPods: 3, kubeReserved: {cpu: 2, memory: 1Gi}, systemReserved: {cpu: 1}}",
+        "/p/kubeletconfiguration0.yaml": "{maxPods: 3, kubeReserved: {cpu: '2', memory: 1Gi}}",
+        "/p/kubeletconfiguration1.yaml": "{systemReserved: {cpu: '1'}}",
     }
     seen = with_files(files)
 
-    assert (seen.capacity["pods"], seen.taints, seen.codes) == (42, ["b:NoExecute"], set())
+    assert (seen.capacity["pods"], seen.codes) == (42, set())
     assert (seen.withheld("cpu"), seen.withheld("memory")) == (1000, GIB + 100 * MIB)
     assert with_files(files, {"max-pods": "9"}).capacity["pods"] == 9
 
@@ -105,8 +112,7 @@ def test_nor_is_one_that_a_script_mounts(script, own):
         ("a.node-restriction.kubernetes.io/x={{ ds.x }}", "belongs in the group's spec.template.metadata.labels"),
         ("kubernetes.io/role=ml", "a domain of your own"),
         ("team.k8s.io/name=ml", "a domain of your own"),
-        ("team=m l", "not a valid value"),
-        ("team", "not key=value"),
+        ("team=m/l", "not a valid value"),
     ],
 )
 @pytest.mark.parametrize("kind", ["Kubeadm", "EKS", "RKE2"])
@@ -114,9 +120,10 @@ def test_a_label_that_makes_the_kubelet_exit_is_an_error(kind, label, fix):
     flags = {"node-labels": f"good=1,{label}"}
     config = with_flags(flags) | {"kubeletExtraArgs": flags, "agentConfig": {"nodeLabels": ["good=1", label]}}
     seen = kubeadm(config, bootstrap=kind)
-    [finding] = seen.group.findings
+    finding, cap = seen.group.findings
 
     assert (finding.severity, finding.place.kind, seen.labels["good"]) == ("error", f"{kind}ConfigTemplate", "1")
+    assert (cap.code, seen.bounds) == ("max-capped", (0, 0))
     assert "will not start" in finding.message
     assert fix in finding.message
     assert label.partition("=")[0] not in seen.labels
@@ -130,6 +137,7 @@ def test_the_labels_that_a_kubelet_may_set():
         "cluster.x-k8s.io/a",
         "notk8s.io/a",
     ]
-    seen = kubeadm(with_flags({"node-labels": ",".join(f"{key}=linux" for key in keys)}))
+    seen = kubeadm(with_flags({"node-labels": ",".join(f"{key}=linux" for key in keys) + ",spot"}))
 
+    assert seen.labels["spot"] == ""
     assert (set(keys) <= seen.labels.keys(), seen.codes) == (True, set())

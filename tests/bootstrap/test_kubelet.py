@@ -19,7 +19,8 @@ FLAGS = {
 AS_LIST = [{"name": name, "value": value} for name, value in FLAGS.items()]
 AS_TEXT = [f"{name}={value}" for name, value in FLAGS.items()]
 AGENT = {"nodeLabels": ["team=ml", "empty="], "nodeTaints": ["team=ml:NoSchedule"]}
-CONFIG = "maxPods: 42\nkubeReserved: {cpu: 150m, memory: 1Gi}\nevictionHard: {memory.available: 500Mi}\n"
+CONFIG = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+CONFIG += "maxPods: 42\nkubeReserved: {cpu: 150m, memory: 1Gi}\nevictionHard: {memory.available: 500Mi}\n"
 
 
 @pytest.fixture
@@ -117,14 +118,17 @@ def test_nodeadm_config_merges_over_the_images_defaults(with_config):
     assert seen.taints == ["a:NoExecute"]
 
 
-def test_a_json_patch_may_append_a_taint(with_config):
+def test_a_files_taints_never_reach_the_node_under_kubeadm(with_config):
     patch = "[{op: add, path: /registerWithTaints/-, value: {key: b, effect: NoExecute}}]"
     files = {
         "kubeletconfiguration0.yaml": "registerWithTaints: [{key: a, effect: NoExecute}]",
         "kubeletconfiguration1+json.yaml": patch,
     }
 
-    assert with_config(patched(files)).taints == ["a:NoExecute", "b:NoExecute"]
+    seen = with_config(patched(files))
+
+    assert seen.taints == []
+    assert all(f"the taint {key}:NoExecute never reaches the Node" in seen.message("bad-node-setting") for key in "ab")
 
 
 def test_a_bootstrap_kind_that_is_not_read_is_said_so(with_config):
@@ -182,7 +186,7 @@ def test_a_value_filled_in_on_the_host_is_unknown(with_config):
 def test_a_bad_setting_is_a_finding_and_the_template_stands(with_config, inner, code):
     seen = with_config(inner)
 
-    assert (seen.codes, seen.capacity["pods"], seen.withheld("memory")) == ({code}, 110, 100 * MIB)
+    assert (seen.codes - {"max-capped"}, seen.capacity["pods"], seen.withheld("memory")) == ({code}, 110, 100 * MIB)
 
 
 def test_only_labels_that_cluster_api_syncs_come_from_the_machine(with_config):

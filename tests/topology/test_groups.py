@@ -229,7 +229,7 @@ FINDINGS = {
                 patch("q", KUBEADM, operation(f"{ARGUMENTS}/0", value={"name": "v", "value": "2"})),
             ]
         ),
-        [("bad-node-setting", "warning", "value: cpu=lots")],
+        [("bad-node-setting", "error", "value: cpu=lots")],
     ),
     "zone outside the region": (
         repository(entry(zone="eu-west-1a")),
