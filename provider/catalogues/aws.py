@@ -1,16 +1,26 @@
 """EC2's instance types. The CLI prints what the API answers, so `sync` reads live answers with this too."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from provider.catalogues.contract import Catalogue
+from provider.catalogues.prices import PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
 _NEURON = "aws.amazon.com/neuron"
 _GPU_RESOURCES = {"NVIDIA": NVIDIA_GPU, "AMD": "amd.com/gpu", "Habana": "habana.ai/gaudi", "Annapurna": _NEURON}
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64", "x86_64_mac": "amd64", "arm64_mac": "arm64"}
+_PRICED = {
+    "regionCode": "us-east-1",
+    "operatingSystem": "Linux",
+    "tenancy": "Shared",
+    "preInstalledSw": "NA",
+    "capacitystatus": "Used",
+    "marketoption": "OnDemand",
+}
 
 
 def read_instance_type(entry: dict[str, Any]) -> MachineType:
@@ -47,4 +57,33 @@ def _read_listing(listing: Any) -> Iterator[tuple[str, MachineType]]:
     return ((entry["InstanceType"], read_instance_type(entry)) for entry in listing["InstanceTypes"])
 
 
-CATALOGUE = Catalogue("AWS", "aws ec2 describe-instance-types --output json", _read_listing)
+def on_demand_amounts(product: dict[str, Any]) -> list[float]:
+    """The hourly prices in one product of the Price List API. Reserved capacity has one of 0, which is left out."""
+    amounts = (
+        float(amount)
+        for term in product.get("terms", {}).get("OnDemand", {}).values()
+        for dimension in term["priceDimensions"].values()
+        for amount in dimension["pricePerUnit"].values()
+    )
+    return [amount for amount in amounts if amount > 0]
+
+
+def _read_prices(listing: BinaryIO) -> Iterator[tuple[str, float]]:
+    for product in map(json.loads, json.load(listing)["PriceList"]):
+        attributes = product["product"]["attributes"]
+        if _PRICED.items() <= attributes.items():
+            yield from ((attributes["instanceType"], amount) for amount in on_demand_amounts(product))
+
+
+_PRICE_COMMAND = (
+    "aws pricing get-products --region us-east-1 --service-code AmazonEC2 --output json --filters "
+    + " ".join(f"Type=TERM_MATCH,Field={field},Value={value}" for field, value in _PRICED.items())
+)
+CATALOGUE = Catalogue(
+    "AWS",
+    "aws ec2 describe-instance-types --output json",
+    _read_listing,
+    prices=PriceList("aws-prices.txt", _PRICED["regionCode"], _PRICE_COMMAND, _read_prices),
+    burstable=r"t\d",
+    niche=r"(a1|c[13]|i2|m[123]|r3|t1)\.|f\d|vt|hpc|mac|\w+-flex",
+)

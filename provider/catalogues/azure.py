@@ -1,10 +1,12 @@
 """Azure's virtual machine sizes."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from provider.catalogues.contract import Catalogue
+from provider.catalogues.prices import PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
@@ -14,6 +16,13 @@ _CONSTRAINED = re.compile(r"Standard_[A-Z]+\d{1,4}-([1-9]\d{0,3})(?!\d)", re.IGN
 _AMD = re.compile(r"Standard_(NG|NV\d+a[a-z]*_v4$)|_(MI\d+X?|V\d{3})_")
 GPU_SIZE = re.compile(r"Standard_N(?![PM])")
 """NP has FPGAs, and NM video encoders."""
+_PRICE_REGION = "eastus"
+_PRICE_URL = (
+    "https://prices.azure.com/api/retail/prices"
+    f"?$filter=serviceName eq 'Virtual Machines' and armRegionName eq '{_PRICE_REGION}'"
+)
+# Several products share a size's name. Cloud Services includes Windows, although its name does not say so.
+_OTHER_PRODUCT = re.compile(r"Windows|Cloud ?Services|Dedicated ?Host|Spot|Low Priority")
 
 
 def constrained_vcpus(name: str) -> int | None:
@@ -36,4 +45,18 @@ def _read_listing(listing: Any) -> Iterator[tuple[str, MachineType]]:
         yield name, found
 
 
-CATALOGUE = Catalogue("Azure", "az vm list-skus --resource-type virtualMachines --all --output json", _read_listing)
+def _read_prices(listing: BinaryIO) -> Iterator[tuple[str, float]]:
+    for item in json.load(listing)["Items"]:
+        wanted = (item["armRegionName"], item["type"], item["currencyCode"]) == (_PRICE_REGION, "Consumption", "USD")
+        if wanted and item["retailPrice"] and not _OTHER_PRODUCT.search(f"{item['productName']} {item['skuName']}"):
+            yield item["armSkuName"], item["retailPrice"]
+
+
+CATALOGUE = Catalogue(
+    "Azure",
+    "az vm list-skus --resource-type virtualMachines --all --output json",
+    _read_listing,
+    prices=PriceList("azure-prices.txt", _PRICE_REGION, f"each page of {_PRICE_URL}", _read_prices),
+    burstable="Standard_B",
+    niche=r"Standard_([AGHN]|[DE]C|DS?\d+$|F\d+s?$|.*_Promo)",
+)

@@ -16,6 +16,7 @@ from provider.catalogues.prices import PriceList
 from provider.model.machine import MachineType
 
 _LONGEST_NAME = 100
+_LEAST_SAVING = 0.01
 
 
 class Catalogue(NamedTuple):
@@ -28,6 +29,10 @@ class Catalogue(NamedTuple):
     from_name: Callable[["Catalogue", str], MachineType | None] = lambda _catalogue, _name: None
     """Works out a custom type, which is in no list, from the size that its name states."""
     prices: PriceList | None = None
+    burstable: str = "(?!)"
+    """A pattern for the start of the names of types that cannot use their cores all the time."""
+    niche: str = "(?!)"
+    """The same for types that are no substitute for others, because they are retired or made for one purpose."""
 
     @property
     def path(self) -> Path:
@@ -39,6 +44,13 @@ class Catalogue(NamedTuple):
 
     def names(self) -> list[str]:
         return re.findall(r"^[^#\s]+", _text(self.path), re.MULTILINE)
+
+    def cheaper(self, name: str) -> tuple[str, float] | None:
+        """The cheapest type of this architecture with at least these cores and memory, and the share that it saves.
+
+        It compares list prices in the reference region. There is no answer for GPUs, whose model is not known.
+        """
+        return _cheaper(self, name)
 
     def spelling(self, name: str) -> str:
         """The known name that differs from this one only in case, or else this one."""
@@ -78,6 +90,37 @@ def _find(catalogue: Catalogue, name: str) -> MachineType | None:
     text = _text(catalogue.path)
     start = text.find(f"\n{name} ") + 1
     return parse_row(text[start : text.index("\n", start)])[1] if start else catalogue.from_name(catalogue, name)
+
+
+@cache
+def _substitutes(catalogue: Catalogue) -> list[tuple[float, str, MachineType]]:
+    """The types that may be suggested, the cheapest first."""
+    prices = catalogue.prices
+    listed = (
+        {name: price.hourly for name, price in prices.rows().items() if price.region == prices.region} if prices else {}
+    )
+    types = (parse_row(line) for line in _text(catalogue.path).splitlines() if not line.startswith("#"))
+    return sorted(
+        (listed[name], name, found)
+        for name, found in types
+        if name in listed and not found.devices and not re.match(catalogue.niche, name)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _cheaper(catalogue: Catalogue, name: str) -> tuple[str, float] | None:
+    own, price = catalogue.find(name), catalogue.prices.find(name) if catalogue.prices else None
+    if not (own and own.architecture and price) or own.devices:
+        return None
+    may_burst = bool(re.match(catalogue.burstable, name))
+    for hourly, other, found in _substitutes(catalogue):
+        if hourly > price.hourly * (1 - _LEAST_SAVING):
+            break
+        as_large = found.vcpus >= own.vcpus and found.memory_mib >= own.memory_mib
+        as_steady = may_burst or not re.match(catalogue.burstable, other)
+        if found.architecture == own.architecture and as_large and as_steady:
+            return other, 1 - hourly / price.hourly
+    return None
 
 
 @lru_cache(maxsize=1024)

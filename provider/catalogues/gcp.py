@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from provider.catalogues.contract import Catalogue
+from provider.catalogues.prices import PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
@@ -13,6 +14,9 @@ TPU = "google.com/tpu"
 _ARCHITECTURES = {"X86_64": "amd64", "ARM64": "arm64"}
 _CUSTOM = re.compile(r"(?:(\w+)-)?custom-(?:([1-9]\d{0,3})|micro|small|medium)-([1-9]\d{0,8})(?:-ext)?")
 _SHARED_CORE_VCPUS = 2
+_PRICE_REGION = "us-central1"
+# Google's own API prices cores and memory, and not types.
+_PRICE_URL = "https://github.com/Cyclenerd/google-cloud-pricing-cost-calculator/raw/master/pricing.yml"
 
 
 def _custom_type(catalogue: Catalogue, name: str) -> MachineType | None:
@@ -37,4 +41,24 @@ def _read_listing(listing: Any) -> Iterator[tuple[str, MachineType]]:
         yield entry["name"], MachineType(entry["guestCpus"], entry["memoryMb"], architecture, dict(+devices))
 
 
-CATALOGUE = Catalogue("GCP", "gcloud compute machine-types list --format json", _read_listing, _custom_type)
+def _read_prices(listing: BinaryIO) -> Iterator[tuple[str, float]]:
+    import yaml
+
+    try:
+        types = yaml.load(listing, yaml.CSafeLoader)["compute"]["instance"]
+    except yaml.YAMLError as failure:
+        raise ValueError(failure) from None
+    for name, entry in types.items():
+        if hourly := entry.get("cost", {}).get(_PRICE_REGION, {}).get("hour"):
+            yield name, hourly
+
+
+CATALOGUE = Catalogue(
+    "GCP",
+    "gcloud compute machine-types list --format json",
+    _read_listing,
+    _custom_type,
+    prices=PriceList("gcp-prices.txt", _PRICE_REGION, _PRICE_URL, _read_prices),
+    burstable=r"e2-(micro|small|medium)|f1-|g1-",
+    niche=r"h\d",
+)

@@ -16,7 +16,7 @@ from typing import BinaryIO, NamedTuple
 class ListPrice(NamedTuple):
     hourly: float
     month: str
-    """When the cloud published this figure."""
+    """When this figure was read from the cloud's list."""
     region: str
 
 

@@ -12,7 +12,7 @@ HOURS_PER_MONTH = 730
 _PER_CORE = 0.032
 _PER_GIB = 0.004
 _PER_ACCELERATOR = 0.7
-_SPOT_SHARE = 0.4
+SPOT_SHARE = 0.4
 _LEAST = 0.0001
 _UNKNOWN_SIZE = {CPU: 4000, MEMORY: 16 * GIB}
 
@@ -55,9 +55,9 @@ def best_price(
         price, kind = _list_price(hardware, catalogue, system) or (_estimate(capacity), PriceKind.SIZE_ESTIMATE)
     if not hardware.spot:
         return price, kind
-    source = f"an estimate for spot: {_SPOT_SHARE:.0%} of on-demand, which is {price.value:.4f} from {price.source}"
+    source = f"an estimate for spot: {SPOT_SHARE:.0%} of on-demand, which is {price.value:.4f} from {price.source}"
     known = kind is not PriceKind.SIZE_ESTIMATE
-    return Sourced(price.value * _SPOT_SHARE, source), PriceKind.SPOT_ESTIMATE if known else kind
+    return Sourced(price.value * SPOT_SHARE, source), PriceKind.SPOT_ESTIMATE if known else kind
 
 
 def _list_price(

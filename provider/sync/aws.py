@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from provider.catalogues.aws import read_instance_type
+from provider.catalogues.aws import on_demand_amounts, read_instance_type
 from provider.model.ec2 import (
     InstanceType,
     OfferingQuery,
@@ -120,17 +120,12 @@ def on_demand_prices(pricing: Client, queries: Sequence[PriceQuery]) -> list[flo
         "preInstalledSw": "NA",
         "capacitystatus": "Used",
         "marketoption": "OnDemand",
-        "tenancy": "Dedicated" if ".metal" in query.instance_type else "Shared",
     }
+    if ".metal" not in query.instance_type:  # a metal type may be listed as Dedicated only, so it takes the lowest
+        terms["tenancy"] = "Shared"
     filters = [{"Type": "TERM_MATCH", "Field": field, "Value": value} for field, value in terms.items()]
-    prices = [
-        float(amount)
-        for product in _items(pricing, "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters)
-        for term in json.loads(product).get("terms", {}).get("OnDemand", {}).values()
-        for dimension in term["priceDimensions"].values()
-        for amount in dimension["pricePerUnit"].values()
-    ]
-    return [min((price for price in prices if price > 0), default=None)]
+    products = _items(pricing, "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters)
+    return [min((amount for product in products for amount in on_demand_amounts(json.loads(product))), default=None)]
 
 
 def pricing_region(region: str) -> str:

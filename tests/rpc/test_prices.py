@@ -107,11 +107,11 @@ def test_aws_prices_arrive_in_the_background(world, build, serve):
         ("GCP", "instanceType", ("n2-standard-2", "n2-standard-4"), {"provisioningModel": "Spot"}),
     ],
 )
-def test_estimates_put_spot_before_on_demand_and_small_before_large(prefix, field, types, spot):
+def test_prices_put_spot_before_on_demand_and_small_before_large(prefix, field, types, spot):
     prices = []
     for inner in ({field: name} | market for market in (spot, {}) for name in types):
         scene = Scene({})
         scene.add(*other_cloud(BUILD, prefix, inner))
         prices.append(scene.fleet().groups[BUILD.id("workers")].price)
     assert sorted({price.value for price in prices}) == [price.value for price in prices]
-    assert all("estimate" in price.source for price in prices)
+    assert ["estimate" in price.source for price in prices] == [True, True, False, False]
