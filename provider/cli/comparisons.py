@@ -15,6 +15,7 @@ from provider.compare.switch import compare_with_in_tree
 from provider.compare.written import Side, cluster_of, compare_written
 from provider.kube.errors import ApiError
 from provider.model.errors import InputError
+from provider.sources.machine_inputs import read_machine_inputs
 from provider.sources.proposals import FilesOverCluster, Proposal
 from provider.sources.snapshot import Snapshot, take_snapshot
 
@@ -23,7 +24,8 @@ def of_files(base: SourceOptions, changed: SourceOptions) -> Comparison:
     settings = read_settings(changed)
     old, new = (take_snapshot(open_source(options, settings), settings) for options in (base, changed))
     _print_notes(old, new)
-    return compare_written(_side(old), _side(new), settings)
+    sides = (_side(each)._replace(machines=read_machine_inputs(each.source, each, each)) for each in (old, new))
+    return compare_written(next(sides), next(sides), settings)
 
 
 def with_cluster(options: SourceOptions, *, files_are_old: bool) -> Comparison:
@@ -38,8 +40,12 @@ def with_cluster(options: SourceOptions, *, files_are_old: bool) -> Comparison:
         raise InputError("the files hold no Cluster and no group, so nothing says which live groups they change")
     running, applied = (take_snapshot(Proposal(source, live, kinds), settings) for source in (live, files.source))
     _print_notes(running, applied)
-    as_applied = _side(files)._replace(fleet=structs.replace(applied.fleet, left_out=files.fleet.left_out))
-    old, new = (as_applied, Side(running.fleet)) if files_are_old else (Side(running.fleet), as_applied)
+    as_applied = _side(files)._replace(
+        fleet=structs.replace(applied.fleet, left_out=files.fleet.left_out),
+        machines=read_machine_inputs(files.source, files, applied),
+    )
+    as_running = Side(running.fleet, machines=read_machine_inputs(live, None, running))
+    old, new = (as_applied, as_running) if files_are_old else (as_running, as_applied)
     found, notes = compare_written(old, new, settings, only=named)
     if others := {"/".join(key) for key in map(cluster_of, running.fleet.groups.values()) if key not in named}:
         notes.append(f"the files do not name these Clusters, so they are not compared: {', '.join(sorted(others))}")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=click.Choice(["json", "markdown"]), help="Print JSON, or a comment.")
 @with_source
 def diff(options: SourceOptions, base: tuple[str, ...], in_tree: bool, output: str | None) -> None:
-    """Show what a change does to the nodes, losses first.
+    """Show which Machines a change replaces, what the nodes lose, and the cost.
 
     Exits 1 if there are differences.
 

@@ -8,12 +8,41 @@ from typing import NamedTuple
 import click
 
 from provider.cli import text
-from provider.compare.differences import Difference, Part, Value
+from provider.compare.differences import Difference, Effect, Part, Value
 from provider.model.labels import DEPRECATED_TWIN
 from provider.model.quantity import format_amount, readable_amount
 
 MARKDOWN_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536."""
+_HEADLINES = {
+    Effect.REMOVED: (
+        "Machines that are removed",
+        "Cluster API deletes them, with no regard for the room that is left.",
+    ),
+    Effect.REPLACED: ("Groups that replace all their Machines", ""),
+    Effect.VACATED: ("Groups that are vacated", "They no longer grow, and their nodes are moved to other groups."),
+    Effect.REPLACED_ON_DELETE: (
+        "Groups that replace each Machine once it is deleted",
+        "Their strategy is OnDelete. They do not shrink until the last old Machine is gone.",
+    ),
+    Effect.PROVIDER_DECIDES: ("Pools that may replace their machines", "The pool's provider decides that."),
+    Effect.UNKNOWN: (
+        "Groups that may replace their Machines",
+        "These feed an external patch, a patch that could not be worked out, or a ClusterClass that the files lack. "
+        "So the effect on the nodes is not known.",
+    ),
+    Effect.REJECTED: (
+        "Edits of an immutable machine template",
+        "The API server will refuse them; with the few providers that allow them, they reach no running Machine. "
+        "Give the template a new name, and refer to that.",
+    ),
+    Effect.NEW_MACHINES_ONLY: (
+        "Edits in place, which reach no running Node",
+        "Only new Machines get them, and the labels and taints below. While the group has an old Node, the autoscaler "
+        "takes new ones to be like it. To replace the Machines of a deployment, give the template a new name.",
+    ),
+    Effect.SPOT_ADDED: ("New groups on spot", "The cloud may take their machines back at short notice."),
+}
 
 
 class _Row(NamedTuple):
@@ -32,14 +61,16 @@ def print_json(found: Sequence[Difference]) -> None:
     text.print_json(
         [
             {"group": d.group, "part": d.part, "key": d.key, "before": exact(d, d.before), "after": exact(d, d.after)}
+            | ({"effect": d.effect} if d.part in (Part.MACHINES, Part.TEMPLATE) else {})
             for d in found
         ]
     )
 
 
 def print_text(found: Sequence[Difference]) -> None:
-    for title, rows in _sections(found):
+    for title, advice, rows in _sections(found):
         text.line(title, bold=True)
+        text.paragraph(advice, 2, dim=True)
         for group_id, of_group in groupby(rows, key=lambda row: row.group):
             text.line(f"  {group_id}")
             for row in of_group:
@@ -50,8 +81,15 @@ def print_text(found: Sequence[Difference]) -> None:
 
 def print_markdown(found: Sequence[Difference], notes: Sequence[str]) -> None:
     lines = [f"**Node groups: {_totals(found)}**"]
-    for title, rows in _sections(found):
-        lines += ["", f"### {title}", "", "| Group | What | Before | After |", "|---|---|---|---|"]
+    for title, advice, rows in _sections(found):
+        lines += [
+            "",
+            f"### {title}",
+            "",
+            *([advice, ""] if advice else []),
+            "| Group | What | Before | After |",
+            "|---|---|---|---|",
+        ]
         lines += (f"| {' | '.join(_cell(value) for value in row)} |" for row in rows)
     if notes:  # last, so that many notes cannot crowd a loss out
         lines += ["", "### Notes", "", *(f"- {_code(note)}" for note in notes)]
@@ -63,17 +101,27 @@ def print_markdown(found: Sequence[Difference], notes: Sequence[str]) -> None:
         click.echo(line)
 
 
-def _sections(found: Sequence[Difference]) -> Iterator[tuple[str, list[_Row]]]:
+def _sections(found: Sequence[Difference]) -> Iterator[tuple[str, str, list[_Row]]]:
     """A deprecated label that changes with its stable twin is not shown again."""
     twins = {each._replace(key=DEPRECATED_TWIN[each.key]) for each in found if each.key in DEPRECATED_TWIN}
-    for loss, section in groupby(found, key=lambda each: each.loss):
-        yield "Losses" if loss else "Other changes", [_row(each) for each in section if each not in twins]
+    for (title, advice), section in groupby(found, key=_headline):
+        yield title, advice, [_row(each) for each in section if each not in twins]
+
+
+def _headline(each: Difference) -> tuple[str, str]:
+    if each.effect:
+        return _HEADLINES[each.effect]
+    return ("Losses" if each.loss else "Other changes"), ""
 
 
 def _row(each: Difference) -> _Row:
     key, values = each.key or "", (each.before, each.after)
     if each.part is Part.GROUP:
         what = "group removed" if each.after is None else "group added"
+    elif each.effect is Effect.REMOVED and each.after is None:
+        what = "group removed, with its Machines"
+    elif each.effect:
+        what = key
     else:
         what = {Part.BOUNDS: key, Part.RESOURCE: f"allocatable {key}"}.get(each.part, f"{each.part} {key}")
     shown = [value if value is None else str(value) for value in values]
@@ -94,7 +142,9 @@ def _totals(found: Sequence[Difference]) -> str:
     changed, losing = {each.group for each in found}, {each.group for each in found if each.loss}
     if not changed:
         return "no differences"
-    return f"{len(changed)} {'group differs' if len(changed) == 1 else 'groups differ'}, {len(losing)} with a loss"
+    totals = f"{len(changed)} {'group differs' if len(changed) == 1 else 'groups differ'}, {len(losing)} with a loss"
+    replacing = {each.group for each in found if each.effect is Effect.REPLACED}
+    return f"{totals}, {len(replacing)} with all Machines replaced" if replacing else totals
 
 
 def _cell(value: str | None) -> str:

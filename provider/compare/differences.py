@@ -20,6 +20,7 @@ class Outline(NamedTuple):
     taints: tuple[Taint, ...] = ()
     allocatable: Mapping[str, int] = {}
     shared_max: SharedMax | None = None
+    spot: bool = False
 
     @property
     def summary(self) -> str:
@@ -38,6 +39,24 @@ class Part(StrEnum):
     LABEL = "label"
     TAINT = "taint"
     RESOURCE = "resource"
+    MACHINES = "machines"
+    TEMPLATE = "template"
+    """An edit of a template in place, which replaces no Machine."""
+    COST = "cost"
+
+
+class Effect(StrEnum):
+    """What a change does to the Machines. `diff` reports them in this order, before all else."""
+
+    REMOVED = "removed"
+    REPLACED = "replaced"
+    VACATED = "vacated"
+    REPLACED_ON_DELETE = "replaced-on-delete"
+    PROVIDER_DECIDES = "provider-decides"
+    UNKNOWN = "unknown"
+    REJECTED = "rejected"
+    NEW_MACHINES_ONLY = "new-machines-only"
+    SPOT_ADDED = "spot-added"
 
 
 class Difference(NamedTuple):
@@ -48,6 +67,7 @@ class Difference(NamedTuple):
     after: Value
     loss: bool
     """A pod or a node that the group could have before, it may no longer."""
+    effect: Effect | None = None
 
 
 class Comparison(NamedTuple):
@@ -65,7 +85,8 @@ def differences(before: Mapping[str, Outline], after: Mapping[str, Outline]) -> 
 def _of_group(old: Outline | None, new: Outline | None) -> Iterator[Difference]:
     if not (old and new):
         for only in filter(None, (old, new)):
-            yield Difference(only.id, Part.GROUP, None, old and old.summary, new and new.summary, new is None)
+            effect = Effect.SPOT_ADDED if new and new.spot else None
+            yield Difference(only.id, Part.GROUP, None, old and old.summary, new and new.summary, new is None, effect)
         return
     for key, was, now in zip(old.bounds._fields, old.bounds, new.bounds, strict=True):
         if was != now:

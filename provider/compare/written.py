@@ -6,7 +6,8 @@ from typing import NamedTuple
 from provider.capi.annotations import Bounds, SharedMax, bounds_keys, read_overrides
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.scalables import GroupId
-from provider.compare.differences import Comparison, Outline, differences, outline_of
+from provider.compare.differences import Comparison, Effect, Outline, differences, outline_of
+from provider.compare.machines import MachineInputs, machine_differences
 from provider.fleet.checks.report import Reported
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import UNBOUNDED, NodeGroup
@@ -29,6 +30,7 @@ class Side(NamedTuple):
     uncertain: Mapping[str, Uncertain] = {}
     of_clusters: Sequence[Reported] = ()
     """The findings about topologies."""
+    machines: Mapping[str, MachineInputs] = {}
 
     @property
     def doubts(self) -> list[str]:
@@ -56,7 +58,12 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
     for key, finding in (*new.of_clusters, *of_groups):
         if finding.severity is Severity.ERROR:
             notes.append(f"{key} has the error {finding.code}; `capi-provider check` gives the fix")
-    return Comparison(differences(before, after), sorted(set(notes)))
+    found = differences(before, after)
+    for key in sorted({*before, *after} & old.machines.keys()):
+        if key in new.machines or key not in after:
+            found += machine_differences(old.machines[key], new.machines.get(key))
+    found.sort(key=lambda each: [*Effect, None].index(each.effect))
+    return Comparison(found, sorted(set(notes)))
 
 
 def cluster_of(group: NodeGroup) -> ClusterId:
@@ -71,9 +78,10 @@ def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | No
         low = min(max(state.bounds.min, pool.min_size.value if pool.min_size else 0), high)
         template = predict(scalable, state.overrides, state.blueprint, Evidence(), settings.default_arch)
         entry = scalable.labels.get(TOPOLOGY_NAME_LABELS.get(scalable.id.kind, ""))
-        key = _entry_key(scalable.id.kind, cluster_of(group), entry) if entry else group.id
+        key = entry_key(scalable.id.kind, cluster_of(group), entry) if entry else group.id
         shared_max = state.share and SharedMax(state.share.set_id.name, state.share.max)
-        outlines[key] = outline_of(group.id, Bounds(low, high), template)._replace(shared_max=shared_max)
+        outline = outline_of(group.id, Bounds(low, high), template)
+        outlines[key] = outline._replace(shared_max=shared_max, spot=pool.hardware.spot)
     return outlines
 
 
@@ -82,7 +90,7 @@ def _can_launch(side: Side, group_id: str) -> bool:
     return group_id in side.uncertain or not side.fleet.groups[group_id].state.blueprint.launch.placement.cannot_launch
 
 
-def _entry_key(kind: str, cluster: ClusterId, entry: str) -> str:
+def entry_key(kind: str, cluster: ClusterId, entry: str) -> str:
     """A ClusterClass's group has a random name once it is live, so it is known by its topology entry."""
     return "/".join((kind, *cluster, entry))
 
@@ -96,7 +104,7 @@ def _add_bare_entries(
             yield f"the groups of Cluster/{cluster.metadata.name} cannot be worked out: {cluster.problem}"
         elif settings.covers(cluster.namespace, cluster.name):
             for kind, entry in ((kind, entry) for kind, entries in cluster.topology.items() for entry in entries):
-                key = _entry_key(kind, (cluster.namespace, cluster.name), entry.name)
+                key = entry_key(kind, (cluster.namespace, cluster.name), entry.name)
                 if key in own:
                     continue
                 group_id = GroupId(kind, cluster.namespace, f"{cluster.name}-{entry.name}")

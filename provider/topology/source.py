@@ -115,6 +115,12 @@ class WithTopologies:
                 self.findings += (Reported(group_id, finding) for finding in worker.findings)
         return structs.replace(fleet, groups=groups, left_out=left_out), uncertain
 
+    def doubted_places(self, group_id: str) -> set[Place]:
+        """The places of the patches that could not be applied to a group, and of its templates that are missing."""
+        worker = self._workers.get(group_id)
+        templates = filter(None, (worker.machine, worker.bootstrap)) if isinstance(worker, Worker) else ()
+        return {w.doubt.finding.place or Place("") for each in templates for w in each.writes if w.doubt}
+
     def _read_class(self, namespace: str, name: str, findings: list[Finding]) -> ClusterClass | Broken | None:
         kind = kind_of(ClusterClass, self._settings.kinds.group, "ClusterClass")
         if not (manifest := name and self._files.find(kind, namespace, name)):

@@ -34,7 +34,9 @@ OUTLINES = st.dictionaries(
 
 
 def rows(result):
-    return [(r["group"].rpartition("/")[2], r["part"], r["key"], r["before"], r["after"]) for r in result.json]
+    """Of the predicted node. test_diff_machines.py has the rest."""
+    of_node = (r for r in result.json if r["part"] not in ("machines", "template", "cost"))
+    return [(r["group"].rpartition("/")[2], r["part"], r["key"], r["before"], r["after"]) for r in of_node]
 
 
 @pytest.fixture
@@ -85,9 +87,8 @@ def test_a_lower_shared_limit_is_a_loss(diff):
 
 
 def test_a_change_to_the_yaml_alone_is_no_difference(diff):
-    *_, template, config, _ = old = BUILD.aws()
-    renamed = merged(template, {"metadata": {"name": "v2"}})
-    new = [*old[:2], renamed, config, BUILD.machine_deployment(infrastructure=renamed, replicas=3)]
+    old = BUILD.aws()
+    new = [merged(each, {"metadata": {"labels": {"team": "ml"}}}) for each in reversed(BUILD.aws(replicas=3))]
 
     result = diff(old, new)
 
@@ -145,7 +146,7 @@ def against(tmp_path, monkeypatch):
         dump = Manifests([str(tmp_path / "live.yaml")], "default")
         monkeypatch.setattr(comparisons, "open_source", lambda *_: dump)
         found, _ = comparisons.with_cluster(SourceOptions((str(tmp_path / "files.yaml"),)), files_are_old=False)
-        return [each[1:5] for each in found]
+        return [each[1:5] for each in found if not each.effect]
 
     return compare
 
