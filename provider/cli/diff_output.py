@@ -17,7 +17,7 @@ MARKDOWN_CHARACTERS = 60_000
 _HEADLINES = {
     Effect.REMOVED: (
         "Machines that are removed",
-        "Cluster API deletes them, with no regard for the room that is left.",
+        "Cluster API deletes them, whether or not their pods fit elsewhere.",
     ),
     Effect.REPLACED: ("Groups that replace all their Machines", ""),
     Effect.VACATED: ("Groups that are vacated", "They no longer grow, and their nodes are moved to other groups."),

@@ -59,7 +59,11 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
         if finding.severity is Severity.ERROR:
             notes.append(f"{key} has the error {finding.code}; `capi-provider check` gives the fix")
     found = differences(before, after)
-    for key in sorted({*before, *after} & old.machines.keys()):
+    # An entry whose class is missing may be a group too, since the class may hold its bounds.
+    bare = {(c.namespace, c.name) for side in (old, new) for c in side.without_class if isinstance(c, Cluster)}
+    bare = {cluster for cluster in bare if settings.covers(*cluster)}
+    entries = (key for key, each in old.machines.items() if each.topology and tuple(key.split("/")[1:3]) in bare)
+    for key in sorted({*before, *after, *entries} & old.machines.keys()):
         if key in new.machines or key not in after:
             found += machine_differences(old.machines[key], new.machines.get(key))
     found.sort(key=lambda each: [*Effect, None].index(each.effect))
