@@ -120,11 +120,11 @@ def _template_fields(old: MachineInputs, new: MachineInputs, role: str) -> list[
         return [(f"{role} template kind", was.kind, now.kind)]
     if was.spec is None or now.spec is None or not _are_comparable(old, new):
         return []
-    found = [(f"{now.kind} {path}", *values) for path, *values in _changed(old, new, was.spec, now.spec)]
+    found = [(f"{now.kind} {path}", a, b) for path, a, b in _changed(old, new, was.spec, now.spec)]
     if role == "bootstrap":  # its files and commands may hold secrets, and this goes into pull requests
         found = [
-            (key, *values) if "kubeletExtraArgs" in key else (key, *map(_hidden, values, ("old", "new")))
-            for key, *values in found
+            (key, a, b) if "kubeletExtraArgs" in key else (key, _hidden(a, "old"), _hidden(b, "new"))
+            for key, a, b in found
         ]
     if len(found) > _MOST_FIELDS:
         found[_MOST_FIELDS:] = [(f"{now.kind}, {len(found) - _MOST_FIELDS} more", "old content", "new content")]

@@ -56,7 +56,7 @@ def read_machine_inputs(source: Source, files: Snapshot | None, built: Snapshot)
                 holder.pop(key, None)
         return TemplateContent(reference.kind, reference.name, spec)
 
-    inputs = {}
+    inputs: dict[str, MachineInputs] = {}
     for namespace, cluster in whole(kinds.clusters):
         inputs |= _of_entries(namespace, cluster, kinds.group)
     for kind in kinds.scalables.values():
