@@ -48,7 +48,9 @@ def print_verdicts(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge
     alike: dict[_Answer, list[Pod | Broken]] = {}
     for pod in pods:
         if (demands := demands_of(pod, objects)) not in answers:
-            answers[demands] = _answer(judge.verdict(demands), names)
+            answer = _answer(judge.verdict(demands), names)
+            notes = (_Row("", (each.message,)) for each in demands.notes)
+            answers[demands] = answer._replace(rows=(*answer.rows, *notes))
         alike.setdefault(_with_pod_state(pod, answers[demands]), []).append(pod)
     for number, answer in enumerate(sorted(alike, key=lambda answer: (answer.outcome, -len(alike[answer])))):
         if number:

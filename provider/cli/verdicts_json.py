@@ -48,7 +48,7 @@ def print_rows(pods: Sequence[Pod | Broken], objects: WorkloadObjects, judge: Ju
     @lru_cache(_CACHE_SIZE)
     def answer(demands: Demands) -> tuple[bytes, bool]:
         verdict = judge.verdict(demands)
-        reasons = [tuple(map(_to_json, demands.ignored))] * len(ids)
+        reasons = [tuple(map(_to_json, (*demands.ignored, *demands.notes)))] * len(ids)
         for more in (*map(reasons_of, verdict.columns), own):
             reasons = list(map(add, reasons, more))
         groups = list(map(_Group, ids, verdict.fits(), verdict.can_grow(), reasons))

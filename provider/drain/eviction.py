@@ -82,7 +82,8 @@ def blocks_in_template(pod: Pod, name: str, flags: AutoscalerFlags) -> Iterator[
         if blocking := [volume for volume in local if volume.name not in allowed]:
             volumes = listed([f'the {each.local_kind} "{each.name}"' for each in blocking])
             kinds = listed(sorted({each.local_kind for each in blocking}))
-            fix = f"annotate it with {SAFE_VOLUMES}: {','.join(each.name for each in local)}"
+            target = "it" if pod.kind == "Pod" else "its pod template"
+            fix = f"annotate {target} with {SAFE_VOLUMES}: {','.join(each.name for each in local)}"
             yield Obstacle(ObstacleCode.LOCAL_STORAGE, f"{subject} has {volumes}", fix, f"the {kinds} of {name}")
 
 

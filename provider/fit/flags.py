@@ -122,6 +122,14 @@ def split_flags(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield name, value
 
 
+def check_arguments(arguments: Iterable[str]) -> None:
+    """Checks the values of --autoscaler-arg, each of which must be one whole flag. Raises InputError."""
+    for argument in arguments:
+        if not re.fullmatch(r"--[\w.-]+(=.*)?", argument):
+            raise InputError(f"{argument!r} is not a flag; write --autoscaler-arg=--FLAG=VALUE")
+        parse_flags([argument])
+
+
 def parse_flags(arguments: Iterable[str], base: AutoscalerFlags = DEFAULT_FLAGS) -> AutoscalerFlags:
     """Applies the arguments to `base`, and skips the flags that are not read. Raises InputError.
 

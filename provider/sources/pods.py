@@ -1,7 +1,7 @@
 """Reads the pods that `why` is asked about, and the objects that affect them, from files or a cluster."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from provider.capi.machines import Machine
-from provider.capi.nodes import NODES
+from provider.capi.nodes import NODES, Node
 from provider.fit import workload_objects as kinds
 from provider.fit.candidates import model_nodes
+from provider.fit.flags import DEFAULT_FLAGS
 from provider.fit.pods import DAEMON_SETS, PODS, WORKLOADS, Pod, pod_id
 from provider.fit.status import STATUS_MAPS, STATUS_NAME, StatusMap, parse_status
 from provider.fit.volumes import claim_name
@@ -22,6 +23,7 @@ from provider.kube.errors import ApiError
 from provider.kube.manifests import Manifest, Manifests
 from provider.kube.objects import Broken, Kind, Record
 from provider.model.errors import InputError, ProviderError
+from provider.sources.autoscaler import flags_in_cluster, flags_in_files
 from provider.sources.snapshot import LiveSource
 
 if TYPE_CHECKING:
@@ -31,6 +33,10 @@ T = TypeVar("T")
 _FORBIDDEN = 403
 _STORAGE: tuple[Kind[Any], ...] = (kinds.CLAIMS, kinds.VOLUMES, kinds.STORAGE_CLASSES)
 _ADMISSION: tuple[Kind[Any], ...] = (kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, kinds.PRIORITY_CLASSES)
+
+
+class NoSuchPodError(InputError):
+    pass
 
 
 class PodInputs(NamedTuple):
@@ -47,6 +53,7 @@ class PartialSource:
         self.live = live
         self.forbidden: dict[str, str] = {}
         self.hides_templates = False
+        self.nodes: list[Record[Any]] = []
 
     def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
         try:
@@ -59,16 +66,23 @@ class PartialSource:
                 raise  # the builder reports it on the groups that refer to the kind
             self.forbidden[kind.name] = str(failure)
             return []
+        if kind is NODES:
+            self.nodes = records
         if NODES.name in self.forbidden:
             # A Cluster whose running Machines have no Nodes would be left out, as belonging to another autoscaler.
             return [each for each in records if not (isinstance(each.value, Machine) and each.value.healthy)]
         return records
 
+    def notes(self) -> list[str]:
+        return [f"cannot list {kind} objects: {cause}" for kind, cause in self.forbidden.items()]
+
     def manifest(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
         return self.live.manifest(kind, namespace, name)
 
 
-def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodInputs:
+def ask_files(
+    files: Manifests, fleet: Fleet, namespace: str, name: str, autoscaler_args: Sequence[str] = ()
+) -> PodInputs:
     """Reads the named pod or workload, or else every workload and every pod that has no node.
 
     Objects that name no namespace are taken to be in `namespace`.
@@ -81,10 +95,11 @@ def ask_files(files: Manifests, fleet: Fleet, namespace: str, name: str) -> PodI
     for pod in pods:
         if isinstance(pod, Pod) and pod.placed:
             objects.pods_on_node.setdefault(pod.spec.node_name, []).append(pod)
-    with suppress(InputError):  # a fault in an unrelated ConfigMap must not fail the command
-        _add_status(
-            objects, [each for each in files.records(STATUS_MAPS, "") if each.name == STATUS_NAME], fleet, notes
-        )
+    add_file_status(files, objects, fleet, notes)
+    objects.nodes = [each.value for each in files.records(NODES, "") if isinstance(each.value, Node)]
+    objects.flags, flag_notes = flags_in_files(files, fleet, autoscaler_args)
+    if autoscaler_args or objects.flags != DEFAULT_FLAGS:
+        notes += flag_notes
     pods = [
         each for pod in pods if namespace in ("", pod.metadata.namespace) for each in (pod, *_replicas(pod, objects))
     ]
@@ -109,14 +124,19 @@ def _replicas(pod: Pod | Broken, objects: WorkloadObjects) -> Iterator[Pod]:
                 yield replace(pod, ordinal=ordinal)
 
 
-def ask_cluster(source: PartialSource, fleet: Fleet, namespace: str, name: str) -> PodInputs:
+def ask_cluster(
+    source: PartialSource, fleet: Fleet, namespace: str, name: str, autoscaler_args: Sequence[str] = ()
+) -> PodInputs:
     """Reads the named pod, or else every unschedulable pod."""
     api = source.live.workload
     objects = WorkloadObjects(unlisted_of_fleet=list(source.forbidden), hides_templates=source.hides_templates)
     pods = _live_pods(api, namespace, name)
-    notes = [f"cannot list {kind} objects: {cause}" for kind, cause in source.forbidden.items()]
+    notes = source.notes()
     if not pods:
         return PodInputs(pods, objects, notes)
+    objects.nodes = [each.value for each in source.nodes if isinstance(each.value, Node)]
+    objects.flags, flag_notes = flags_in_cluster(source.live, fleet, autoscaler_args)
+    notes += flag_notes
     namespaces = {pod.metadata.namespace for pod in pods}
     volumes = [volume for pod in pods if isinstance(pod, Pod) for volume in pod.spec.volumes]
     has_claims = any(volume.persistent_volume_claim or volume.ephemeral for volume in volumes)
@@ -128,10 +148,7 @@ def ask_cluster(source: PartialSource, fleet: Fleet, namespace: str, name: str) 
             objects.unreadable.add(kind.name)
             notes.append(f"cannot list {kind.name} objects, so they are not judged: {failure}")
     _add_pods_on_nodes(api, objects, fleet, notes)
-    try:
-        _add_status(objects, _status_maps(api), fleet, notes)
-    except ApiError as failure:
-        notes.append(f"cannot read ConfigMap {STATUS_NAME}, so back-offs are not judged: {failure}")
+    add_live_status(api, objects, fleet, notes, "back-offs")
     return PodInputs(pods, objects, notes + _broken_daemon_sets(objects))
 
 
@@ -151,7 +168,7 @@ def _live_pods(api: "Api", namespace: str, name: str) -> list[Pod | Broken]:
 def _named(pods: list[Pod | Broken], namespace: str, name: str, noun: str, where: str) -> list[Pod | Broken]:
     found = [pod for pod in pods if pod.metadata.name == name or pod_id(pod).endswith(f"/{name}")]
     if not found:
-        raise InputError(f"there is no {noun} {f'{namespace}/{name}'.lstrip('/')!r} {where}")
+        raise NoSuchPodError(f"there is no {noun} {f'{namespace}/{name}'.lstrip('/')!r} {where}")
     if len(namespaces := sorted({pod.metadata.namespace for pod in found})) > 1:
         raise InputError(f"{name!r} is in the namespaces {listed(namespaces)}; choose one with -n")
     return found
@@ -163,7 +180,7 @@ def _add_pods_on_nodes(api: "Api", objects: WorkloadObjects, fleet: Fleet, notes
         records, _ = api.list(PODS, "", query={"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"})
         return [record.value for record in records if isinstance(record.value, Pod)]
 
-    names = [nodes[0].name for nodes in map(model_nodes, fleet.groups.values()) if nodes]
+    names = [nodes[0].name for group in fleet.groups.values() if (nodes := model_nodes(group, objects.flags))]
     with ThreadPoolExecutor(8) as pool:
         try:
             objects.pods_on_node |= zip(names, pool.map(pods_on, names), strict=True)
@@ -171,12 +188,27 @@ def _add_pods_on_nodes(api: "Api", objects: WorkloadObjects, fleet: Fleet, notes
             notes.append(f"cannot list the Pod objects on Nodes, so static pods are not judged: {failure}")
 
 
-def _status_maps(api: "Api") -> list[Record[StatusMap]]:
-    """Looks in every namespace, since the status is in whichever one the autoscaler's --namespace names."""
+def add_file_status(files: Manifests, objects: WorkloadObjects, fleet: Fleet, notes: list[str]) -> None:
+    with suppress(InputError):  # a fault in an unrelated ConfigMap must not fail the command
+        maps = [each for each in files.records(STATUS_MAPS, "") if each.name == STATUS_NAME]
+        _add_status(objects, maps, fleet, notes)
+
+
+def add_live_status(api: "Api", objects: WorkloadObjects, fleet: Fleet, notes: list[str], tells: str) -> None:
+    """Looks in every namespace, as the autoscaler may use any. `tells` names what the caller wants the status for."""
     try:
-        return api.list(STATUS_MAPS, "", query={"fieldSelector": f"metadata.name={STATUS_NAME}"})[0]
-    except ApiError:
-        return list(filter(None, [api.get(STATUS_MAPS, "kube-system", STATUS_NAME)]))
+        try:
+            maps, _ = api.list(STATUS_MAPS, "", query={"fieldSelector": f"metadata.name={STATUS_NAME}"})
+        except ApiError:
+            maps = list(filter(None, [api.get(STATUS_MAPS, "kube-system", STATUS_NAME)]))
+    except ApiError as failure:
+        notes.append(f"cannot read ConfigMap {STATUS_NAME}, so {tells} are not judged: {failure}")
+        return
+    _add_status(objects, maps, fleet, notes)
+    if objects.status is None:
+        notes.append(f"no ConfigMap {STATUS_NAME} names these groups, so {tells} are not judged. Is the autoscaler up?")
+    elif objects.status.is_stale(time.time()):
+        notes.append(f"the autoscaler last wrote its status at {objects.status.time}. Is it still running?")
 
 
 def _add_status(objects: WorkloadObjects, maps: list[Record[StatusMap]], fleet: Fleet, notes: list[str]) -> None:
@@ -189,14 +221,6 @@ def _add_status(objects: WorkloadObjects, maps: list[Record[StatusMap]], fleet: 
             notes.append(str(failure))
     ours = (status for status in statuses if status.groups.keys() & fleet.groups.keys())
     objects.status = max(ours, key=lambda status: status.time, default=None)
-    if objects.from_files:
-        return
-    if objects.status is None:
-        notes.append(
-            f"no ConfigMap {STATUS_NAME} names these groups, so back-offs are not judged. Is the autoscaler up?"
-        )
-    elif objects.status.is_stale(time.time()):
-        notes.append(f"the autoscaler last wrote its status at {objects.status.time}. Is it still running?")
 
 
 def _broken_daemon_sets(objects: WorkloadObjects) -> list[str]:
