@@ -1,16 +1,16 @@
 """What `why --node` and `why --nodes` print."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from provider.cli import text
 from provider.drain.obstacles import Obstacle, ObstacleCode
-from provider.drain.utilization import percent
 from provider.drain.verdicts import NodeVerdict
 from provider.fit.words import counted, listed
 from provider.predict.prices import HOURS_PER_MONTH, PriceKind
 
 _MOST_CAUSES = 20
+_MOST_CAVEATS = 3
 
 
 def print_json(verdicts: Sequence[NodeVerdict]) -> None:
@@ -66,7 +66,7 @@ def _print_obstacle(obstacle: Obstacle) -> None:
 
 def _passed_tests(verdict: NodeVerdict) -> str:
     found, count = verdict.utilization, verdict.pods_to_move
-    passed = [f"it is {percent(found.share)} full"] if found and not found.keeps_node else []
+    passed = [f"it is {found.percent} full"] if found and not found.keeps_node else []
     if count is not None:
         fit = "its pod fits on another node" if count == 1 else f"its {count} pods fit on other nodes"
         passed.append(fit if count else "it has no pod to move")
@@ -103,6 +103,21 @@ def print_summary(verdicts: Sequence[NodeVerdict]) -> None:
     for description, nodes in sorted(others.items(), key=lambda item: (-_monthly(item[1]), item[0])):
         is_routine = nodes[0].stays
         _print_headline(nodes, description if is_routine else f"{description}: {_names(nodes)}", bold=False)
+        for line in _caveats(nodes) if not is_routine else ():
+            text.paragraph(text.printable(line), 2, 4)
+
+
+def _caveats(verdicts: Sequence[NodeVerdict]) -> list[str]:
+    """What was not judged of Nodes that may go, and what holds up those that are unneeded."""
+    obstacles = (each for verdict in verdicts if not verdict.is_leaving for each in verdict.obstacles + verdict.waits)
+    lines = list(dict.fromkeys(each.message for each in obstacles))
+    if len(lines) > _MOST_CAVEATS:
+        lines[_MOST_CAVEATS:] = [f"and {len(lines) - _MOST_CAVEATS} more; -o json has them all"]
+    spare = {each.group.id: each.group.target - each.group.min_size for each in verdicts if each.group}
+    unneeded = Counter(each.group.id for each in verdicts if each.group and each.removable)
+    if kept := sum(max(0, count - spare[group]) for group, count in unneeded.items()):
+        lines.append(f"the mins of their groups will keep {kept} of them")
+    return lines
 
 
 def _without_cause(verdict: NodeVerdict) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from provider.drain.eviction import SAFE_TO_EVICT, blocks_in_template, uncontrolled
 from provider.drain.obstacles import Obstacle
-from provider.drain.utilization import ignores_daemon_sets, percent, utilization
+from provider.drain.utilization import ignores_daemon_sets, utilization
 from provider.drain.workloads import Workloads
 from provider.fit.candidates import candidates
 from provider.fit.flags import AutoscalerFlags
@@ -32,8 +32,8 @@ def daemon_set_findings(fleet: Fleet, objects: WorkloadObjects) -> Iterator[tupl
         if found.keeps_node and found.share:
             takers = named(each for each in daemons if each.requests[found.resource])
             message = (
-                f"{percent(found.share)} of a node's {found.resource} is requested by {takers} alone. That is above "
-                f"the scale-down threshold of {percent(found.threshold)}, so the group's nodes are never removed"
+                f"{found.percent} of a node's {found.resource} is requested by {takers} alone. That is above "
+                f"the scale-down threshold of {found.threshold_percent}, so the group's nodes are never removed"
                 f"{', if those run in this Cluster' if several_clusters else ''}. "
                 "Give the autoscaler --ignore-daemonsets-utilization, or use a larger type"
             )

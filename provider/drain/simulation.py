@@ -27,7 +27,7 @@ from provider.model.quantity import CPU, MEMORY, parse_amounts
 
 _MOST_EXAMINED = 50
 """Up to this many full hosts, a message says what each lacks. More would take too long in a large cluster."""
-_MAKE_ROOM = "make room for it on another Node, or loosen what rules those Nodes out"
+_MAKE_ROOM = "make room for it on another Node, or relax the rule that excludes those Nodes"
 
 
 class Needs(NamedTuple):
@@ -244,7 +244,7 @@ class Simulation:
         else:
             for at in members(hosts):
                 name = _clash(self._hosts[at], needs) or f"too little free {_lacking(self._hosts[at], needs)}"
-                excluded[f"{name} once this Node's larger pods have moved" if filled >> at & 1 else name] += 1
+                excluded[f"{name} (after other pods of this Node)" if filled >> at & 1 else name] += 1
         parts = [f"{name} rules out {counted(count, 'node')}" for name, count in excluded.items() if count]
         where = "does not fit" if is_new else "fits on no other Node"
         message = f"pod {pod_id(pod)} {where}: {'; '.join(parts) or 'there is none that takes pods'}"

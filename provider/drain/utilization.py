@@ -21,9 +21,15 @@ class Utilization(NamedTuple):
     """Empty if the threshold is the group's own."""
     keeps_node: bool
 
+    @property
+    def percent(self) -> str:
+        """It has decimals only where the whole number would read as the threshold."""
+        reads_as_tie = self.share != self.threshold and abs(self.share - self.threshold) < 0.01
+        return f"{self.share:.{2 if reads_as_tie else 0}%}"
 
-def percent(share: float) -> str:
-    return f"{share * 100:.3g}%" if share < 1 else f"{share:.0%}"
+    @property
+    def threshold_percent(self) -> str:
+        return f"{self.threshold * 100:.6g}%"
 
 
 def gpu_resource(labels: Mapping[str, str], allocatable: Mapping[str, int]) -> str:

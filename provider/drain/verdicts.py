@@ -9,7 +9,7 @@ from provider.capi.nodes import Node
 from provider.drain.eviction import is_long_terminating
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.simulation import Simulation, disabled, is_certain
-from provider.drain.utilization import Utilization, gpu_resource, ignores_daemon_sets, percent, utilization
+from provider.drain.utilization import Utilization, gpu_resource, ignores_daemon_sets, utilization
 from provider.drain.workloads import RESOURCE_SLICES, Workloads
 from provider.fit.flags import AutoscalerFlags
 from provider.fit.words import duration, listed, seconds_since
@@ -188,11 +188,11 @@ class _Judge:
             return
         setting = found.threshold_flag or "the group's autoscaling-options annotation for it"
         relation = "above" if found.share > found.threshold else "not below"
-        message = f"it is {percent(found.share)} full of {found.resource} requests"
-        message += f", {relation} the threshold of {percent(found.threshold)}"
+        message = f"it is {found.percent} full of {found.resource} requests"
+        message += f", {relation} the threshold of {found.threshold_percent}"
         alone = utilization(node.labels, allocatable, daemons, ignored, options, flags)
         if daemons and alone.keeps_node:
-            message += f"; its DaemonSets alone request {percent(alone.share)}"
+            message += f"; its DaemonSets alone request {alone.percent}"
             fix = "give the autoscaler --ignore-daemonsets-utilization, or use larger machines"
             yield Obstacle(ObstacleCode.DAEMON_SETS, message, fix, f"the DaemonSets' requests in {_name(group)}")
         else:
