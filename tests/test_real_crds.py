@@ -134,7 +134,7 @@ def test_the_examples_and_their_split_pass_the_real_crds_and_read_back():
             for manifest in yaml.safe_load_all(example.read_bytes()):
                 plane.api.create(manifest)  # strict: an unknown field is an error
         source = ("--kubeconfig", plane.kubeconfig())
-        from_files = run("groups", "-o", "json", "-f", EXAMPLES, "--exclude", "gitops")
+        from_files = run("groups", "-o", "json", "-f", EXAMPLES, "--exclude", "gitops", "--exclude", "pool")
         # On a cluster, a size that no controller has reported is an error.
         live = [row | {"state": []} for row in run("groups", "-o", "json", *source).json]
         assert live == from_files.json

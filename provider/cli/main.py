@@ -10,6 +10,7 @@ from provider.cli.diff import diff
 from provider.cli.explain import explain
 from provider.cli.finish import finish
 from provider.cli.groups import groups
+from provider.cli.render import render
 from provider.cli.serve import serve
 from provider.cli.split import split
 from provider.cli.text import printable
@@ -28,7 +29,7 @@ def commands() -> None:
     """
 
 
-for command in (serve, demo, why, groups, explain, check, diff, split, finish):
+for command in (serve, demo, why, groups, explain, check, diff, render, split, finish):
     commands.add_command(command)
 
 

@@ -71,11 +71,15 @@ def _preview(snapshot: "Snapshot", original: "NodeGroup", manifests: Sequence["M
     from dataclasses import replace
 
     from provider.fleet.settings import Selector
-    from provider.sources.proposals import Drafts, Proposal
+    from provider.kube.manifests import FileObject
+    from provider.sources.proposals import Drafts, FilesOverCluster, Proposal
     from provider.sources.snapshot import take_snapshot
 
     namespace = original.state.group.id.namespace
     settings = replace(snapshot.settings, selectors=[Selector(namespace)], from_files=True)
+    if manifests[0]["kind"] == "Cluster":  # with the ClusterClass, whose templates the source has
+        files = FilesOverCluster((), namespace, (), snapshot.source).with_objects(map(FileObject.generated, manifests))
+        return take_snapshot(files, settings).fleet
     return take_snapshot(Proposal(Drafts(manifests, namespace), snapshot.source, settings.kinds), settings).fleet
 
 
@@ -84,7 +88,7 @@ def _check_no_overwrite(snapshot: "Snapshot", original: "NodeGroup", manifests: 
     from provider.capi.resources import resource_kind
 
     group = original.state.group
-    if manifests and (reference := group.template.infrastructure):
+    if manifests and isinstance(manifests[0], dict) and (reference := group.template.infrastructure):
         existing = {record.name for record in snapshot.source.records(resource_kind(reference), group.id.namespace)}
         for each in manifests:
             if each["kind"] == reference.kind and (name := each["metadata"]["name"]) in existing:

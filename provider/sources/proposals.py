@@ -48,7 +48,7 @@ class FilesOverCluster(Manifests):
     def find(self, kind: Kind[Any], namespace: str, name: str) -> Manifest | None:
         try:
             return super().find(kind, namespace, name) or deepcopy(self._live_manifest(kind, namespace, name))
-        except ApiError:  # the comparison says what it could not work out
+        except (ApiError, KeyError):  # the caller says what it could not work out
             return None
 
 

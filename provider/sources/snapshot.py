@@ -1,6 +1,7 @@
 """Builds one Fleet for a command, from files or from a cluster, with the server's own builder."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -9,10 +10,11 @@ import msgspec
 from provider.capi.clusters import WITH_TOPOLOGY, Cluster
 from provider.capi.nodes import NODES
 from provider.capi.scalables import POOL
+from provider.capi.spread import SPREAD
 from provider.fleet.builder import FleetBuilder
 from provider.fleet.checks.report import Reported, report
 from provider.fleet.fleet import Fleet
-from provider.fleet.settings import Settings
+from provider.fleet.settings import Selector, Settings
 from provider.kube.errors import ApiError, NotServedError
 from provider.kube.manifests import Location, Manifest, Manifests
 from provider.kube.objects import Broken, Kind, Record, without_nulls
@@ -27,9 +29,11 @@ from provider.sync.aws import Aws, CloudError, batches
 
 if TYPE_CHECKING:  # importing it loads the kubernetes package, which files do not need
     from provider.kube.api import Api
+    from provider.spread.render import Rendering
     from provider.topology.source import WithTopologies
 
 T = TypeVar("T")
+_NOT_ASKED = Fact[Any](problem="the cloud was not asked")
 
 
 class Source(Protocol):
@@ -61,11 +65,14 @@ class Snapshot(NamedTuple):
     uncertain: Mapping[str, Uncertain] = MappingProxyType({})
     """By group id: the values that a ClusterClass's files cannot tell for sure."""
     worked_out: "WithTopologies | None" = None
+    bad_spreads: Sequence[Reported] = ()
+    """Why groups in the files could not be rendered. The fleet has those as they are written."""
 
     def findings(self) -> list[Reported]:
         if self.worked_out:
-            return report(self.fleet, self.worked_out.not_worked_out, self.settings, self.worked_out.findings)
-        return report(self.fleet, self.topologies, self.settings)
+            others = [*self.worked_out.findings, *self.bad_spreads]
+            return report(self.fleet, self.worked_out.not_worked_out, self.settings, others)
+        return report(self.fleet, self.topologies, self.settings, self.bad_spreads)
 
     def locate(self, group_id: str, finding: Finding) -> Location | None:
         """None on a live cluster, and for a finding about no one object."""
@@ -81,8 +88,29 @@ class Snapshot(NamedTuple):
 def take_snapshot(
     source: Source, settings: Settings, priced: Callable[[Fleet], Iterable[str]] = lambda _: ()
 ) -> Snapshot:
-    """`priced` gives the ids of the groups whose prices are worth a look-up, which is slow."""
-    store, aws = Store(), Aws()
+    """Files are rendered first. `priced` gives the ids of the groups whose prices are worth a slow look-up."""
+    if not (isinstance(source, Manifests) and any(each.mentions(SPREAD) for each in source.objects)):
+        return _take(source, settings, priced, Aws())
+    files, problems, _ = render_files(source, settings, dumps=False)
+    snapshot = _take(files, settings, priced, Aws())
+    problems = [each for each in problems if {ALL_NAMESPACES, each.group.split("/")[1]} & {*settings.namespaces}]
+    notes = [f"{each.group} is not rendered, so its members are missing; `render` says why" for each in problems]
+    return snapshot._replace(bad_spreads=problems, notes=snapshot.notes + notes)
+
+
+def render_files(files: Manifests, settings: Settings, *, dumps: bool) -> "Rendering":
+    """The result depends on the files alone: on no cloud, and on no discovery flag."""
+    from provider.spread.render import render
+
+    def build(objects: Manifests) -> tuple[Fleet, Callable[[Kind[Any], str, str], Manifest]]:
+        snapshot = _take(objects, replace(settings, selectors=[Selector()], from_files=True), lambda _: (), None)
+        return snapshot.fleet, snapshot.source.manifest
+
+    return render(files, settings.kinds, build, dumps=dumps)
+
+
+def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable[str]], aws: Aws | None) -> Snapshot:
+    store = Store()
     notes: list[str] = []
     _list(source, store, NODES, [ALL_NAMESPACES], required=True)
     for kind in settings.kinds.all:
@@ -135,7 +163,7 @@ def _types_of(fleet: Fleet, group_ids: Iterable[str]) -> set[str]:
     return {fleet.groups[key].state.launches.offering.type for key in group_ids if key in fleet.groups}
 
 
-def _look_up(aws: Aws, store: Store, queries: set[Query[Any]], priced_types: set[str]) -> list[str]:
+def _look_up(aws: Aws | None, store: Store, queries: set[Query[Any]], priced_types: set[str]) -> list[str]:
     problems = []
     unwanted = {
         q for q in queries if isinstance(q, PriceQuery | SpotPriceQuery) and q.instance_type not in priced_types
@@ -143,7 +171,7 @@ def _look_up(aws: Aws, store: Store, queries: set[Query[Any]], priced_types: set
     asked = (q for q in queries - unwanted if isinstance(q, RegionQuery))
     for batch in batches(asked):
         try:
-            facts = [Fact(answer) for answer in aws.answer(batch)]
+            facts = [Fact(answer) for answer in aws.answer(batch)] if aws else [_NOT_ASKED] * len(batch)
         except CloudError as failure:
             problems.append(str(failure))
             facts = [Fact(problem=str(failure))] * len(batch)

@@ -6,38 +6,37 @@ from collections.abc import Sequence
 from provider.capi.annotations import bounds_keys
 from provider.capi.kinds import Kinds
 from provider.capi.scalables import GroupId
+from provider.capi.spread import VACATE
 from provider.spread.pool_plan import CAPACITY_TYPE, ON_DEMAND, SPOT
 
 
+def _how_to_empty(name: str) -> str:
+    """Cluster API cuts a group down to a lower max, or to 1 if it has neither `replicas` nor both bounds."""
+    return (
+        f'To retire {name}, set its min to "0" and annotate it with {VACATE}: "true". It then stops growing, and the '
+        "autoscaler removes its nodes. Do not lower or remove its max, and remove it only when it has no Machine left."
+    )
+
+
 def how_to_retire(group: GroupId, kinds: Kinds, *, from_files: bool) -> list[str]:
+    first = "Add the output to your files" if from_files else "Apply the output"
+    advice = f"{first}, and point any MachineHealthCheck at the new groups. {_how_to_empty(group.name)}"
     if from_files:
-        return [
-            f"Add the output to your files, and point any MachineHealthCheck at the new groups. Then retire "
-            f"{group.name} in its file, one change at a time: replace its min and max annotations with spec.replicas "
-            "at its present size, lower that to 0 in steps so that its pods wake the new groups, and remove it."
-        ]
+        return [advice]
     target = f"machinedeployment {shlex.quote(group.name)} -n {shlex.quote(group.namespace)}"
-    low, high = bounds_keys(kinds.group)
     return [
-        f"Apply the output, and point any MachineHealthCheck at the new groups. Then retire {group.name}: take it "
-        "from the autoscaler, scale it to 0 in steps so that its pods wake the new groups, and delete it."
-        f"\n  kubectl annotate {target} \\\n    {low}- \\\n    {high}-"
-        f"\n  kubectl scale {target} --replicas=FEWER"
-        f"\n  kubectl delete {target}"
+        f"{advice}\n  kubectl annotate --overwrite {target} \\"
+        f"\n    {bounds_keys(kinds.group)[0]}=0 \\\n    {VACATE}=true"
+        f"\n  kubectl get {target}  # until it has 0 replicas\n  kubectl delete {target}"
     ]
 
 
-def how_to_replace_entry(name: str, cluster: str, *, own_bounds: bool) -> list[str]:
-    """Cluster API refuses `replicas` in an entry whose class has the bounds."""
-    emptying = (
-        "replace its entry's min and max annotations with replicas, lower that step by step to 0"
-        if own_bounds
-        else "annotate its entry with min 0 and max 1 so that it stops growing, drain its Nodes one at a time"
-    )
+def how_to_replace_entry(name: str, cluster: str, *, own_bounds: bool = False) -> list[str]:
+    """`own_bounds` makes no difference. Released callers pass it."""
     return [
         f"{name} comes from a ClusterClass. Add these entries to spec.topology.workers.machineDeployments of "
         f"Cluster/{cluster}.",
-        f"To retire {name}, {emptying}, and then remove the entry.",
+        _how_to_empty(f"the entry {name}"),
     ]
 
 
@@ -48,7 +47,7 @@ def how_to_prefer_spot(ignored_labels: Sequence[str]) -> list[str]:
         "--balance-similar-node-groups",
         *(f"--balancing-ignore-label={key}" for key in ignored_labels),
     ]
-    priorities = f"""{{20: ["-{SPOT}$"], 10: [".*"]}}"""
+    priorities = f"""{{20: ["-{SPOT}(-[a-z0-9]{{5}})?$"], 10: [".*"]}}"""  # a ClusterClass adds five random characters
     return [
         f"A pod asks for {SPOT}, or avoids it, with the label {CAPACITY_TYPE}={SPOT} or {ON_DEMAND}.",
         "For spot to go first, give the autoscaler these flags:" + "".join(f"\n  {flag}" for flag in flags),

@@ -1,15 +1,17 @@
-"""The copies of a MachineDeployment and its machine template for other types and markets."""
+"""Copies of a group and its machine template for other types and markets, and the checks that they can launch."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from provider.capi.annotations import CAPACITY, HOURLY_PRICE, OURS, Bounds
 from provider.capi.size_annotations import OPENSHIFT_KEYS
-from provider.clouds.contract import Variants
-from provider.clouds.registry import cloud_for
+from provider.clouds.contract import PoolCopy, Spec, Variants, drop_fields
+from provider.clouds.registry import cloud_for, variants_by_kind
 from provider.fleet.checks.report import balancing_labels
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.kube.manifests import Manifest
+from provider.kube.objects import Kind
 from provider.model.errors import InputError, ProviderError
 from provider.model.findings import Code, Severity
 from provider.model.labels import ARCH, DEPRECATED_TWIN, GPU_LABEL, INSTANCE_TYPE, check_label, comma_separated
@@ -17,9 +19,11 @@ from provider.model.quantity import accelerators
 from provider.spread import zonal_copies
 from provider.spread.advice import how_to_prefer_spot
 from provider.spread.pool_plan import CAPACITY_TYPE, Offer, SplitOptions, list_offers, plan_pool, variant_name
+from provider.spread.zonal_copies import Part
 
 Preview = Callable[[Sequence[Manifest]], Fleet]
 """Builds the groups that these manifests would make, beside the objects that there are."""
+ReadManifest = Callable[[Kind[Any], str, str], Manifest]
 
 _ANNOTATIONS_OF_A_TYPE = (*(CAPACITY + name for name in ("cpu", "memory", "gpu-count", "gpu-type")), *OPENSHIFT_KEYS)
 _LABELS_OF_A_TYPE = (INSTANCE_TYPE, ARCH, DEPRECATED_TWIN[INSTANCE_TYPE], DEPRECATED_TWIN[ARCH], GPU_LABEL)
@@ -28,7 +32,7 @@ _MAY_BE_OF_A_TYPE = (CAPACITY + "maxPods", OURS + "resources")
 
 
 def variants_for(name: str, template_kind: str, options: SplitOptions) -> Variants:
-    """Raises where the provider does not allow these wishes."""
+    """Raises InputError if the provider does not allow these options."""
     variants = cloud_for(template_kind).variants
     if (options.spot or options.on_demand_fallback) and not (variants and variants.set_spot):
         raise InputError(f"spot works on AWS, Azure and GCP, and {name} uses a {template_kind}")
@@ -37,134 +41,196 @@ def variants_for(name: str, template_kind: str, options: SplitOptions) -> Varian
     return variants
 
 
-class Pool:
-    def __init__(
-        self, group: NodeGroup, deployment: Manifest, template: Manifest, options: SplitOptions, extra: dict[str, str]
-    ) -> None:
-        """`extra` is annotated on each new group."""
-        self.advice: list[str] = []
-        self._group, self._deployment, self._template, self._options = group, deployment, template, options
-        self._extra = extra
-        self._name = group.state.group.id.name
-        hardware = group.state.blueprint.launch.hardware
-        self._own_type = hardware.labels[INSTANCE_TYPE].value if INSTANCE_TYPE in hardware.labels else ""
-        self._own_spot = hardware.spot
-        self._variants = variants_for(self._name, template["kind"], options)
+def type_and_market(group: NodeGroup) -> tuple[str, bool]:
+    """The type is empty if the template names none. The market is True for spot."""
+    hardware = group.state.blueprint.launch.hardware
+    return hardware.labels[INSTANCE_TYPE].value if INSTANCE_TYPE in hardware.labels else "", hardware.spot
 
-    def write(self, zones: Sequence[str], preview: Preview) -> list[Manifest]:
-        """The machine templates, then the groups."""
-        options, types = self._options, self._types()
-        spot = options.spot or self._own_spot
-        tried = self._try(list_offers(types, zones, spot=spot, fallback=False, not_offered=()), preview)
-        self._check_architecture(tried)
-        self._check_kubelet_labels(tried)
-        not_offered = [(name, zone) for (name, _, zone), group in tried.items() if _has(group, Code.TYPE_NOT_OFFERED)]
-        self.advice += (f"{zone} does not offer {name}, so no group has that pair." for name, zone in not_offered)
-        offers = list_offers(types, zones, spot=spot, fallback=options.on_demand_fallback, not_offered=not_offered)
-        if not offers:
-            raise ProviderError(f"none of {', '.join(zones)} offers {' or '.join(types)}; name other types")
-        documents = self._documents(offers, plan_pool(self._name, offers, self._group.state.bounds, options))
-        self._advise(offers, [group for offer, group in tried.items() if offer in offers])
-        return documents
 
-    def _types(self) -> Sequence[str]:
-        for name in self._options.instance_types:
+def machine_spec(template: Manifest) -> Spec:
+    """The fields that describe the machine, which a template nests and a provider's pool does not."""
+    path = ["spec", "template", "spec"] if template["kind"].endswith("Template") else ["spec"]
+    spec: Any = template
+    for key in path:
+        if not isinstance(spec := spec.get(key), dict):
+            raise InputError(f"{template['kind']}/{template['metadata']['name']} has no {'.'.join(path)}; add it")
+    return spec  # type: ignore[no-any-return]
+
+
+class Original:
+    """A group that is being copied. `template` is its machine template, or its provider's pool."""
+
+    def __init__(self, group: NodeGroup, name: str, template: Manifest) -> None:
+        self.group, self.name, self.template = group, name, template
+        self.own_type, self.own_spot = type_and_market(group)
+        self.variants = group.state.blueprint.cloud.variants
+        self._pinned_by = group.state.blueprint.launch.placement.pinned_by
+
+    def machine_template(self, offer: Offer, name: str) -> Manifest:
+        template = zonal_copies.unpinned_template(self.template, self._pinned_by, name)
+        if self.variants and (offer.instance_type, offer.spot) != (self.own_type, self.own_spot):
+            machine_spec(self.template)  # so that an error names the user's object
             try:
-                check_label(INSTANCE_TYPE, name)
-            except ValueError:
-                raise InputError(f"--instance-types: {name[:100]!r} is not the name of a type") from None
-        return self._options.instance_types or [self._own_type]
+                if offer.instance_type != self.own_type:
+                    self.variants.set_type(machine_spec(template), offer.instance_type)
+                if offer.spot != self.own_spot and self.variants.set_spot:
+                    self.variants.set_spot(machine_spec(template), offer.spot)
+            except ValueError as failure:
+                raise self._cannot_copy(failure) from None
+        return template
 
-    def _try(self, offers: Sequence[Offer], preview: Preview) -> dict[Offer, NodeGroup]:
-        """What the builder makes of each, so that the cloud's and the catalogues' word is the same as in `check`."""
-        parts = plan_pool(self._name, offers, Bounds(0, 1), self._options._replace(shared_max=1))
-        fleet, original = preview(self._documents(offers, parts)), self._group.state.group.id
-        ids = (str(original._replace(name=part.name)) for part in parts)
-        tried = dict(zip(offers, map(fleet.group, ids), strict=True))
+    def provider_pool(self, offer: Offer, part: Part) -> Manifest:
+        if not (self.variants and self.variants.place_pool):
+            kinds = ", ".join(kind for kind, variants in variants_by_kind().items() if variants.place_pool)
+            raise self._cannot_copy(f"a pool's name, zone and type can be set only in {kinds}")
+        machine_spec(self.template)
+        pool = self.machine_template(offer, part.name)
+        drop_fields(pool["spec"], "providerID", "providerIDList")
+        try:
+            self.variants.place_pool(pool["spec"], PoolCopy(part.name, part.zone, part.bounds.max))
+        except ValueError as failure:
+            raise self._cannot_copy(failure) from None
+        return pool
+
+    def _cannot_copy(self, why: object) -> InputError:
+        return InputError(f"{self.template['kind']}/{self.template['metadata']['name']} cannot be copied: {why}")
+
+    def drop_outdated(self, annotations: dict[str, str], offer: Offer) -> None:
+        """Removes what was written by hand for the original's type or market."""
+        outdated: list[str] = []
+        if offer.instance_type != self.own_type:
+            outdated += (*_ANNOTATIONS_OF_A_TYPE, *_LABELS_OF_A_TYPE, HOURLY_PRICE)
+        if offer.spot != self.own_spot:
+            outdated += (*_LABELS_OF_A_MARKET, HOURLY_PRICE)
+        drop_fields(annotations, *outdated)
+        labels = comma_separated(annotations.pop(CAPACITY + "labels", ""))
+        if kept := [label for label in labels if label.partition("=")[0].strip() not in outdated]:
+            annotations[CAPACITY + "labels"] = ",".join(kept)
+
+    def check_types(self, tried: dict[Offer, NodeGroup], key: str, fix: str = "") -> None:
+        """`tried` has the group that each offer makes. `key` is the flag or key that named the types."""
         for (name, _, _), group in tried.items():
-            if name != self._own_type and _has(group, Code.UNKNOWN_INSTANCE_TYPE):
+            if name != self.own_type and _has(group, Code.UNKNOWN_INSTANCE_TYPE):
                 catalogue = group.state.blueprint.cloud.catalogue
                 nearest = f"; the nearest known one is {catalogue.nearest(name)}" if catalogue else ""
-                raise InputError(f"--instance-types: {name} is not a known type{nearest}")
-        return tried
+                raise InputError(f"{key}: {name} is not a known type{nearest}{fix}")
 
-    def _check_architecture(self, tried: dict[Offer, NodeGroup]) -> None:
+    def check_image_and_kubelet(self, tried: dict[Offer, NodeGroup], key: str) -> None:
+        """All the copies have the original's image and bootstrap settings."""
         by_architecture = {group.template.label(ARCH): offer.instance_type for offer, group in tried.items()}
         if len(by_architecture) > 1:
             mix = " and ".join(f"{name} is {architecture}" for architecture, name in by_architecture.items())
-            raise InputError(f"{mix}. A mix of architectures needs two images; split a group of each")
-        ((architecture, name),), own = by_architecture.items(), self._group.template.label(ARCH)
-        if architecture != own and not self._variants.image_follows_type(self._template["spec"]["template"]["spec"]):
+            raise InputError(f"{key}: {mix}. A mix of architectures needs two images; start from a group of each")
+        ((architecture, name),), own = by_architecture.items(), self.group.template.label(ARCH)
+        if architecture != own and not (
+            self.variants and self.variants.image_follows_type(machine_spec(self.template))
+        ):
             raise InputError(
-                f"{name} is {architecture}, and the image of {self._name} is for {own}. Another architecture needs "
-                "another image; split a group that has one"
+                f"{key}: {name} is {architecture}, and the image of {self.name} is for {own}. Another architecture "
+                "needs another image; start from a group whose own type and image are of that architecture"
             )
-
-    def _check_kubelet_labels(self, tried: dict[Offer, NodeGroup]) -> None:
-        """All the groups share the original's bootstrap template."""
-        labels = self._group.state.blueprint.kubelet.labels
-        others = {name: group for (name, _, _), group in tried.items() if name != self._own_type}
-        for name, group in others.items() if GPU_LABEL in labels else ():
-            if group.template.has_size and not accelerators(group.template.capacity):
+        for (name, _, _), group in tried.items() if GPU_LABEL in self.group.state.blueprint.kubelet.labels else ():
+            if name != self.own_type and group.template.has_size and not accelerators(group.template.capacity):
                 raise InputError(
-                    f"{name} has no GPU, but the kubelet of {self._name} sets the label {GPU_LABEL}, so the "
+                    f"{key}: {name} has no GPU, but the kubelet of {self.name} sets the label {GPU_LABEL}, so the "
                     "autoscaler would never count its nodes as ready; leave that type out"
                 )
-        if others and (kept := [key for key in (INSTANCE_TYPE, GPU_LABEL) if key in labels]):
-            self.advice.append(f"The kubelet sets {' and '.join(kept)} as for {self._name}, whatever the type.")
 
-    def _documents(self, offers: Sequence[Offer], parts: Sequence[zonal_copies.Part]) -> list[Manifest]:
-        templates = {variant: self._machine_template(variant) for variant in (o._replace(zone="") for o in offers)}
-        groups = [
-            self._copy(offer, part, templates[offer._replace(zone="")]["metadata"]["name"])
-            for offer, part in zip(offers, parts, strict=True)
-        ]
-        return [*templates.values(), *groups]
+    def notes(self, offers: Sequence[Offer]) -> list[str]:
+        """What the copies lose, and what they keep although it may not suit them."""
+        state, name, notes = self.group.state, self.name, []
+        if others := [offer for offer in offers if offer.instance_type != self.own_type]:
+            if kept := [key for key in (INSTANCE_TYPE, GPU_LABEL) if key in state.blueprint.kubelet.labels]:
+                notes.append(f"The kubelet sets {' and '.join(kept)} as for {name}, whatever the type.")
+            if dropped := [key for key in (*_ANNOTATIONS_OF_A_TYPE, HOURLY_PRICE) if key in state.group.annotations]:
+                notes.append(f"Groups of another type than that of {name} do not get {', '.join(dropped)}.")
+            if copied := [key for key in _MAY_BE_OF_A_TYPE if key in state.group.annotations]:
+                notes.append(f"Every group gets {' and '.join(copied)}; see that the value suits each type.")
+            if self.variants and (tied := self.variants.tied_in(machine_spec(self.machine_template(others[0], name)))):
+                notes.append(f"The machine templates keep {' and '.join(tied)}; see that each type allows it.")
+        if self._pinned_by:
+            notes.append(f"The machine templates leave out {self._pinned_by[0]}, which would tie them to one place.")
+        return notes
 
-    def _machine_template(self, variant: Offer) -> Manifest:
-        pinned_by = self._group.state.blueprint.launch.placement.pinned_by
-        name = variant_name(self._name, variant, self._options)
-        template = zonal_copies.unpinned_template(self._template, pinned_by, name)
-        spec = template["spec"]["template"]["spec"]
-        if variant.instance_type != self._own_type:
-            self._variants.set_type(spec, variant.instance_type)
-        if variant.spot != self._own_spot and self._variants.set_spot:
-            self._variants.set_spot(spec, variant.spot)
-        return template
-
-    def _copy(self, offer: Offer, part: zonal_copies.Part, machine_template: str) -> Manifest:
-        """Without what was written by hand for the original's type or market."""
-        group = zonal_copies.deployment_for(self._deployment, part, machine_template, self._extra)
-        annotations = group["metadata"]["annotations"]
-        other_type, other_market = offer.instance_type != self._own_type, offer.spot != self._own_spot
-        for key in (*_ANNOTATIONS_OF_A_TYPE * other_type, *(HOURLY_PRICE,) * (other_type or other_market)):
-            annotations.pop(key, None)
-        wrong = (*_LABELS_OF_A_TYPE * other_type, *_LABELS_OF_A_MARKET * other_market)
-        labels = comma_separated(annotations.pop(CAPACITY + "labels", ""))
-        if kept := [label for label in labels if label.partition("=")[0].strip() not in wrong]:
-            annotations[CAPACITY + "labels"] = ",".join(kept)
-        if self._own_spot or self._options.spot or self._options.on_demand_fallback:
+    def deployment(
+        self, manifest: Manifest, offer: Offer, part: Part, template: str, extra: dict[str, str], *, labelled: bool
+    ) -> Manifest:
+        """With `labelled`, its Machines get the label of their market."""
+        group = zonal_copies.deployment_for(manifest, part, template, extra)
+        self.drop_outdated(group["metadata"]["annotations"], offer)
+        if labelled:
             group["spec"]["template"]["metadata"]["labels"][CAPACITY_TYPE] = offer.market
             group["spec"]["selector"]["matchLabels"].pop(CAPACITY_TYPE, None)
         return group
 
-    def _advise(self, offers: Sequence[Offer], groups: list[NodeGroup]) -> None:
-        written, name = self._group.state.group.annotations, self._name
-        if others := [offer for offer in offers if offer.instance_type != self._own_type]:
-            if dropped := [key for key in (*_ANNOTATIONS_OF_A_TYPE, HOURLY_PRICE) if key in written]:
-                self.advice.append(f"Groups of another type than that of {name} do not get {', '.join(dropped)}.")
-            if copied := [key for key in _MAY_BE_OF_A_TYPE if key in written]:
-                self.advice.append(f"Every group gets {' and '.join(copied)}; see that the value suits each type.")
-            if tied := self._variants.tied_in(self._machine_template(others[0])["spec"]["template"]["spec"]):
-                self.advice.append(f"The machine templates keep {' and '.join(tied)}; see that each type allows it.")
-        if pinned_by := self._group.state.blueprint.launch.placement.pinned_by:
-            self.advice.append(f"The machine templates leave out {pinned_by[0]}, which would tie them to one place.")
+    def plan_split(
+        self, options: SplitOptions, zones: Sequence[str], try_out: Callable[[list[Offer]], dict[Offer, NodeGroup]]
+    ) -> tuple[dict[Offer, Part], list[str]]:
+        """The groups that the flags of `split` ask for, and the advice. `try_out` builds the group of each offer."""
+        for name in options.instance_types:
+            try:
+                check_label(INSTANCE_TYPE, name)
+            except ValueError:
+                raise InputError(f"--instance-types: {name[:100]!r} is not the name of a type") from None
+        types, spot = options.instance_types or [self.own_type], options.spot or self.own_spot
+        tried = try_out(list_offers(types, zones, spot=spot, fallback=options.on_demand_fallback, not_offered=()))
+        self.check_types(tried, "--instance-types")
+        self.check_image_and_kubelet(tried, "--instance-types")
+        not_offered = {(name, zone): None for (name, _, zone), g in tried.items() if _has(g, Code.TYPE_NOT_OFFERED)}
+        advice = [f"{zone} does not offer {name}, so no group has that pair." for name, zone in not_offered]
+        offers = list_offers(types, zones, spot=spot, fallback=options.on_demand_fallback, not_offered=not_offered)
+        if not offers:
+            raise ProviderError(f"none of {', '.join(zones)} offers {' or '.join(types)}; name other types")
+        parts = plan_pool(self.name, offers, self.group.state.bounds, options)
+
+        advice += self.notes(offers)
+        groups = [group for offer, group in tried.items() if offer in offers]
         faults = {f.code: (g, f) for g in reversed(groups) for f in g.findings if f.severity is not Severity.INFO}
-        self.advice += (f"{f.severity}: {g.state.group.id.name}: {f.message}." for g, f in faults.values())
-        if any(offer.spot for offer in offers) and (self._options.spot or self._options.on_demand_fallback):
-            self.advice += how_to_prefer_spot(balancing_labels(groups))
-        elif self._options.on_demand_fallback:
-            self.advice.append(f"{name} is on demand already, so its groups need no fallback. Add --spot for a pool.")
+        advice += (f"{f.severity}: {g.state.group.id.name}: {f.message}." for g, f in faults.values())
+        if spot and (options.spot or options.on_demand_fallback):
+            advice += how_to_prefer_spot(balancing_labels(groups))
+        elif options.on_demand_fallback:
+            advice.append(f"{self.name} is on demand already, so its groups need no fallback. Add --spot for a pool.")
+        return dict(zip(offers, parts, strict=True)), advice
+
+
+class Pool:
+    """What `split` writes for a MachineDeployment and flags that change its machine template."""
+
+    def __init__(
+        self, group: NodeGroup, deployment: Manifest, template: Manifest, options: SplitOptions, extra: dict[str, str]
+    ) -> None:
+        """`extra` holds annotations for each new group."""
+        self.advice: list[str] = []
+        self._original = Original(group, group.state.group.id.name, template)
+        self._deployment, self._options, self._extra = deployment, options, extra
+        variants_for(self._original.name, template["kind"], options)
+
+    def write(self, zones: Sequence[str], preview: Preview) -> list[Manifest]:
+        """The machine templates, then the groups."""
+
+        def try_out(offers: list[Offer]) -> dict[Offer, NodeGroup]:
+            parts = draft_parts(self._original.name, offers, self._options)
+            fleet, original = preview(self._documents(parts)), self._original.group.state.group.id
+            return {offer: fleet.group(str(original._replace(name=part.name))) for offer, part in parts.items()}
+
+        parts, self.advice = self._original.plan_split(self._options, zones, try_out)
+        return self._documents(parts)
+
+    def _documents(self, parts: dict[Offer, Part]) -> list[Manifest]:
+        original, options = self._original, self._options
+        labelled = original.own_spot or options.spot or options.on_demand_fallback
+        templates, groups = {}, []
+        for offer, part in parts.items():
+            name = variant_name(original.name, offer._replace(zone=""), options)
+            templates[name] = original.machine_template(offer, name)
+            groups.append(original.deployment(self._deployment, offer, part, name, self._extra, labelled=labelled))
+        return [*templates.values(), *groups]
+
+
+def draft_parts(name: str, offers: Sequence[Offer], options: SplitOptions) -> dict[Offer, Part]:
+    """For a preview, where the bounds do not matter."""
+    return dict(zip(offers, plan_pool(name, offers, Bounds(0, 1), options._replace(shared_max=1)), strict=True))
 
 
 def _has(group: NodeGroup, code: Code) -> bool:

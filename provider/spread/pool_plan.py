@@ -1,10 +1,12 @@
 """Which groups a pool of several types, zones and markets has, and the bounds of each."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from provider.capi.annotations import Bounds
 from provider.model.errors import InputError
+from provider.model.machine import Placement
 from provider.spread.zonal_copies import Part, derived_name
 
 CAPACITY_TYPE = "node.cluster.x-k8s.io/capacity-type"
@@ -36,6 +38,18 @@ class Offer(NamedTuple):
         return SPOT if self.spot else ON_DEMAND
 
 
+def choose_zones(wanted: Sequence[str], placement: Placement, name: str, key: str) -> Sequence[str]:
+    """All that the cluster offers, unless some are wanted. `key` is the flag or key that names them."""
+    offered = placement.failure_domains
+    if not (wanted or offered):
+        raise InputError(f"the zones that {name} could use are not known yet; name them with {key}")
+    if unusable := [zone for zone in wanted if offered and zone not in offered]:
+        raise InputError(f"{key}: {name} cannot use {', '.join(unusable)}; its cluster offers {', '.join(offered)}")
+    if wrong := [zone for zone in wanted if not (offered or re.fullmatch(placement.domain_pattern, zone))]:
+        raise InputError(f"{key}: {wrong[0]!r} is no zone of the region of {name}; write it as failureDomain takes it")
+    return wanted or offered
+
+
 def list_offers(
     types: Sequence[str], zones: Sequence[str], *, spot: bool, fallback: bool, not_offered: Collection[tuple[str, str]]
 ) -> list[Offer]:
@@ -53,10 +67,14 @@ def variant_name(name: str, offer: Offer, options: SplitOptions) -> str:
     return derived_name(name, "-".join(filter(None, words)))
 
 
-def plan_pool(name: str, offers: Sequence[Offer], bounds: Bounds, options: SplitOptions) -> list[Part]:
+def share_min(offers: Sequence[Offer], total: int) -> dict[Offer, int]:
     """The min goes to the on-demand groups where there are any, since spot cannot promise it."""
     steady = [offer for offer in offers if not offer.spot] or list(offers)
-    lows = dict.fromkeys(offers, 0) | {offer: (bounds.min - n - 1) // len(steady) + 1 for n, offer in enumerate(steady)}
+    return dict.fromkeys(offers, 0) | {offer: (total - n - 1) // len(steady) + 1 for n, offer in enumerate(steady)}
+
+
+def plan_pool(name: str, offers: Sequence[Offer], bounds: Bounds, options: SplitOptions) -> list[Part]:
+    lows = share_min(offers, bounds.min)
     if options.shared_max is None:
         highs = _share_max(bounds.max, [max(1, lows[offer]) for offer in offers])
     elif options.shared_max < bounds.min:

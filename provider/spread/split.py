@@ -1,10 +1,9 @@
 """Decides what `split` prints for a group."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from provider.capi.annotations import CAPACITY, SHARED_MAX, Bounds, SharedMax, bounds_keys, read_bounds
+from provider.capi.annotations import CAPACITY, SHARED_MAX, Bounds, SharedMax, read_bounds
 from provider.capi.clusters import Cluster
 from provider.capi.kinds import Kinds
 from provider.capi.resources import resource_kind
@@ -13,16 +12,17 @@ from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.state import topology_entry
 from provider.kube.manifests import Manifest
-from provider.kube.objects import Broken, Kind
+from provider.kube.objects import Broken
 from provider.model.errors import InputError, ProviderError
 from provider.model.findings import Code
+from provider.model.machine import Placement
 from provider.model.quantity import CPU, MEMORY, format_amount
 from provider.spread import zonal_copies
 from provider.spread.advice import how_to_replace_entry, how_to_retire
-from provider.spread.pool_copies import Pool, Preview, variants_for
-from provider.spread.pool_plan import Offer, SplitOptions, plan_pool
+from provider.spread.entries import EntryCopier, first_miss
+from provider.spread.pool_copies import Original, Pool, Preview, ReadManifest, draft_parts, variants_for
+from provider.spread.pool_plan import Offer, SplitOptions, choose_zones, plan_pool
 
-ReadManifest = Callable[[Kind[Any], str, str], Manifest]
 _OWNED = "topology.cluster.x-k8s.io/owned"
 
 
@@ -59,15 +59,17 @@ def split_group(
     if options.need_templates and original.template.infrastructure:  # fails before the user is asked for zones
         variants_for(name, original.template.infrastructure.kind, options)
     placement = state.blueprint.launch.placement
-    zones = _zones(wanted, placement.failure_domains, name)
-    for zone in () if placement.failure_domains else zones:
-        if not re.fullmatch(placement.domain_pattern, zone):
-            raise InputError(f"{zone!r} is no zone of the region of {name}; write it as failureDomain takes it")
+    zones = choose_zones(wanted, placement, name, "--zones")
     size = _learned_size(group)
     advice = [f"Only a Node has told the size of {name}, so the new groups get it as annotations."] if size else []
-    if state.cluster and (entry := topology_entry(state)):
+    entry = topology_entry(state)
+    extra = size | _shared_max(entry.name if entry else name, options, original.annotations, advice)
+    if state.cluster and entry and options.need_templates and request.preview:
+        result = _pool_entries(group, state.cluster, entry.name, zones, kinds, read, request, extra)
+        return Split(result.documents, advice + result.advice)
+    if state.cluster and entry:
         parts = _plan_zones(entry.name, zones, state.bounds, options)
-        result = _entries(state.cluster, entry.name, parts, kinds, read, size | _shared_max(entry.name, options))
+        result = _entries(state.cluster, entry.name, parts, kinds, read, extra)
         result.advice.extend(advice)
         if placement.pinned_by:
             result.advice.append(f"First remove {placement.pinned_by[0]} from the class's machine template.")
@@ -75,7 +77,7 @@ def split_group(
     if _OWNED in original.labels:
         raise ProviderError(f"{group.id} belongs to a ClusterClass, but its Cluster's topology entry is not at hand")
 
-    manifest, extra = read(kinds.scalables[kind], namespace, name), size | _shared_max(name, options)
+    manifest = read(kinds.scalables[kind], namespace, name)
     retiring = how_to_retire(original.id, kinds, from_files=request.from_files)
     if options.need_templates and request.preview and (reference := original.template.infrastructure):
         pool = Pool(group, manifest, read(resource_kind(reference), namespace, reference.name), options, extra)
@@ -124,23 +126,28 @@ def split_entry(
         raise ProviderError(f"topology entry {entry.name}: {failure}") from None
     if bounds is None:
         raise ProviderError(f"topology entry {entry.name} has no max-size annotation to share out")
-    parts = _plan_zones(entry.name, _zones(wanted, cluster.failure_domains, name), bounds, request.options)
-    return _entries(cluster, entry.name, parts, kinds, read, _shared_max(entry.name, request.options))
+    zones = choose_zones(wanted, Placement(failure_domains=cluster.failure_domains), name, "--zones")
+    parts, advice = _plan_zones(entry.name, zones, bounds, request.options), list[str]()
+    extra = _shared_max(entry.name, request.options, entry.metadata.annotations, advice)
+    result = _entries(cluster, entry.name, parts, kinds, read, extra)
+    return Split(result.documents, advice + result.advice)
 
 
 def _plan_zones(name: str, zones: Sequence[str], bounds: Bounds, options: SplitOptions) -> list[zonal_copies.Part]:
     if options.need_templates:
-        raise InputError(
-            f"{name} gets its machine template from a ClusterClass, so its type and market are the class's to set. "
-            "Split it by zone with --shared-max, and copy the entries with other values of the class's variables"
-        )
+        raise InputError(f"the type and market of {name} are its ClusterClass's to set; pass the class's files too")
     if options.shared_max is None:
         return zonal_copies.plan(name, zones, bounds)
     return plan_pool(name, [Offer("", False, zone) for zone in zones], bounds, options)
 
 
-def _shared_max(name: str, options: SplitOptions) -> dict[str, str]:
-    return {} if options.shared_max is None else {SHARED_MAX: str(SharedMax(name, options.shared_max))}
+def _shared_max(name: str, options: SplitOptions, annotations: dict[str, str], advice: list[str]) -> dict[str, str]:
+    """The copies of a set's member stay in that set. With a set of their own, they would add to its limit."""
+    if options.shared_max is None:
+        return {}
+    if existing := annotations.get(SHARED_MAX, "").strip():
+        advice.append(f"{name} has shared-max {existing}, and the new groups stay in that set, under its limit.")
+    return {SHARED_MAX: existing or str(SharedMax(name, options.shared_max))}
 
 
 def _check_no_overwrite(fleet: Fleet, namespace: str, names: Sequence[str]) -> None:
@@ -160,19 +167,55 @@ def _learned_size(group: NodeGroup) -> dict[str, str]:
     }
 
 
-def _zones(wanted: Sequence[str], known: Sequence[str], name: str) -> Sequence[str]:
-    if not (wanted or known):
-        raise InputError(f"the zones that {name} could use are not known yet; name them with --zones a,b")
-    if unusable := [zone for zone in wanted if known and zone not in known]:
-        raise InputError(f"{name} cannot use {', '.join(unusable)}; its cluster offers {', '.join(known)}")
-    return wanted or known
-
-
 def _entries(
     cluster: Cluster, name: str, parts: list[zonal_copies.Part], kinds: Kinds, read: ReadManifest, extra: dict[str, str]
 ) -> Split:
-    workers = read(kinds.clusters, cluster.namespace, cluster.name)["spec"]["topology"]["workers"]
-    original = next(entry for entry in workers["machineDeployments"] if entry.get("name") == name)
+    original = _entry(read(kinds.clusters, cluster.namespace, cluster.name), name)
     entries = [zonal_copies.entry_for(original, part, kinds.group, extra) for part in parts]
-    own_bounds = set(bounds_keys(kinds.group)) <= original.get("metadata", {}).get("annotations", {}).keys()
-    return Split([entries], how_to_replace_entry(name, cluster.name, own_bounds=own_bounds))
+    return Split([entries], how_to_replace_entry(name, cluster.name))
+
+
+def _entry(cluster: Manifest, name: str) -> Manifest:
+    entries: list[Manifest] = cluster["spec"]["topology"]["workers"]["machineDeployments"]
+    return next(entry for entry in entries if entry.get("name") == name)
+
+
+def _pool_entries(
+    group: NodeGroup,
+    cluster: Cluster,
+    name: str,
+    zones: Sequence[str],
+    kinds: Kinds,
+    read: ReadManifest,
+    request: Request,
+    extra: dict[str, str],
+) -> Split:
+    """Uses the class's variables for the type and the market. Where it has none, the advice has those to add."""
+    reference, preview = group.state.group.template.infrastructure, request.preview
+    if not (reference and preview):
+        raise ProviderError(f"{group.id} has no machine template")
+    original = Original(group, name, read(resource_kind(reference), cluster.namespace, reference.name))
+    manifest = read(kinds.clusters, cluster.namespace, cluster.name)
+    copier = EntryCopier(original, manifest, _entry(manifest, name), kinds, read, preview)
+
+    def build(offers: list[Offer]) -> dict[Offer, NodeGroup]:
+        entries = [copier.copy(*each, {}) for each in draft_parts(name, offers, request.options).items()]
+        return dict(zip(offers, copier.groups_of(entries), strict=True))
+
+    def try_out(offers: list[Offer]) -> dict[Offer, NodeGroup]:
+        tried = build(offers)
+        for spot, field in ((False, "type_variable"), (True, "spot_variable")):
+            if offer := first_miss(tried, spot=spot):
+                if not (variable := copier.find_variable(offer, spot=spot)):
+                    variable = copier.unused_variable(spot=spot)
+                    copier.add_variable(variable, spot=spot)
+                copier.keys = copier.keys._replace(**{field: variable})
+                tried = build(offers)
+        if offer := first_miss(tried, spot=False) or first_miss(tried, spot=True):
+            raise ProviderError(f"no variable of {copier.class_name} gives {offer.instance_type} {offer.market}")
+        copier.check(tried, "--zones")
+        return tried
+
+    parts, advice = original.plan_split(request.options, zones, try_out)
+    entries = [copier.copy(offer, part, extra) for offer, part in parts.items()]
+    return Split([entries], copier.how_to_extend_class() + advice + how_to_replace_entry(name, cluster.name))

@@ -1,14 +1,15 @@
-"""The per-zone copies of a MachineDeployment, its machine template or a topology entry, as whole manifests."""
+"""The per-zone copies of a group, its machine template or a topology entry, as whole manifests."""
 
 import copy
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from provider.capi.annotations import CAPACITY, Bounds, bounds_keys
+from provider.capi.annotations import CAPACITY, OURS, Bounds, bounds_keys
 from provider.capi.last_failure import LAST_FAILURE
 from provider.capi.resources import digest
 from provider.capi.scalables import REMOVING
+from provider.capi.spread import RENDERED, SPREAD, SPREAD_OF, VACATE
 from provider.capi.state import OBSERVED_NODE
 from provider.kube.manifests import Manifest
 from provider.model.errors import InputError
@@ -26,6 +27,7 @@ _SET_BY_OTHERS = (
     "argocd.argoproj.io/tracking-id",
     "meta.helm.sh/",
 )
+_ONLY_THE_ORIGINALS = (SPREAD, SPREAD_OF, RENDERED, VACATE, OURS + "replacing")
 
 
 class Part(NamedTuple):
@@ -61,7 +63,7 @@ def deployment_for(original: Manifest, part: Part, machine_template: str | None,
     """`machine_template` replaces the original's, if it is given. `extra` holds annotations to add."""
     group = original["apiVersion"].partition("/")[0]
     own = {f"{group}/deployment-name": part.name}
-    result = _copy(original, part.name)
+    result = renamed(original, part.name)
     metadata, spec = result["metadata"], result["spec"]
     metadata["annotations"] = _annotations(metadata.get("annotations", {}) | extra, group, part)
     if own.keys() & metadata.get("labels", {}).keys():
@@ -71,20 +73,41 @@ def deployment_for(original: Manifest, part: Part, machine_template: str | None,
     if "clusterName" in spec:
         selected[f"{group}/cluster-name"] = spec["clusterName"]
     spec["selector"] = {"matchLabels": selected}
-    template_metadata = spec["template"].setdefault("metadata", {})
+    template_metadata = spec.setdefault("template", {}).setdefault("metadata", {})
     template_metadata["labels"] = template_metadata.get("labels", {}) | selected
-    machine = spec["template"]["spec"]
+    machine = spec["template"].setdefault("spec", {})
     machine["failureDomain"] = part.zone
-    if machine_template:
-        machine["infrastructureRef"]["name"] = machine_template
-    for reference in (machine["infrastructureRef"], machine.get("bootstrap", {}).get("configRef", {})):
-        for server_set in ("uid", "resourceVersion"):
-            reference.pop(server_set, None)
+    _refer_to(machine, machine_template)
     return result
 
 
+def pool_for(original: Manifest, part: Part) -> Manifest:
+    """A MachinePool that refers to a provider's pool of its own name."""
+    group = original["apiVersion"].partition("/")[0]
+    result = renamed(original, part.name)
+    metadata, spec = result["metadata"], result["spec"]
+    metadata["annotations"] = _annotations(metadata.get("annotations", {}), group, part)
+    for labels in (metadata.get("labels", {}), spec["template"].get("metadata", {}).get("labels", {})):
+        if f"{group}/pool-name" in labels:
+            labels[f"{group}/pool-name"] = part.name
+    for field in ("replicas", "providerIDList"):
+        spec.pop(field, None)
+    spec["failureDomains"] = [part.zone]
+    spec["template"]["spec"].pop("failureDomain", None)
+    _refer_to(spec["template"]["spec"], part.name)
+    return result
+
+
+def _refer_to(machine: Manifest, machine_template: str | None) -> None:
+    if machine_template:
+        machine["infrastructureRef"]["name"] = machine_template
+    for reference in (machine.get("infrastructureRef", {}), machine.get("bootstrap", {}).get("configRef", {})):
+        for server_set in ("uid", "resourceVersion"):
+            reference.pop(server_set, None)
+
+
 def unpinned_template(original: Manifest, pinned_by: Sequence[str], name: str = "") -> Manifest:
-    result = _copy(original, name or derived_name(original["metadata"]["name"], "any-zone"))
+    result = renamed(original, name or derived_name(original["metadata"]["name"], "any-zone"))
     for field in pinned_by:
         result["spec"]["template"]["spec"].pop(field, None)
     return result
@@ -98,7 +121,7 @@ def entry_for(original: Manifest, part: Part, api_group: str, extra: dict[str, s
     return entry
 
 
-def _copy(original: Manifest, name: str) -> Manifest:
+def renamed(original: Manifest, name: str) -> Manifest:
     """Leaves out the status, and the metadata that the API server and controllers write."""
     old = original["metadata"]
     annotations = {key: text for key, text in old.get("annotations", {}).items() if not key.startswith(_SET_BY_OTHERS)}
@@ -113,14 +136,15 @@ def _copy(original: Manifest, name: str) -> Manifest:
             "apiVersion": original["apiVersion"],
             "kind": original["kind"],
             "metadata": {key: value for key, value in metadata.items() if value},
-            "spec": original["spec"],
+            "spec": original.get("spec", {}),
         }
     )
 
 
 def _annotations(original: dict[str, str], api_group: str, part: Part) -> dict[str, str]:
     """Sets the bounds, and drops hand-written labels of the old zone. A region stays if the new zone is in it."""
-    annotations = original | dict(zip(bounds_keys(api_group), map(str, part.bounds), strict=True))
+    annotations = {key: text for key, text in original.items() if key not in _ONLY_THE_ORIGINALS}
+    annotations |= dict(zip(bounds_keys(api_group), map(str, part.bounds), strict=True))
     items = (item.partition("=") for item in comma_separated(annotations.pop(CAPACITY + "labels", "")))
     labels = {key: value for key, _, value in items}
     old_domain = either_spelling(labels, ZONE)

@@ -1,0 +1,97 @@
+"""`capi-provider render`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from provider.cli import text
+from provider.cli.source import SourceOptions, read_settings
+from provider.model.errors import FileError, InputError, ProviderError
+
+if TYPE_CHECKING:
+    from provider.kube.manifests import Manifests
+
+
+@click.command()
+@click.option(
+    "-f", "--filename", "files", metavar="FILE|DIR|-", multiple=True, required=True, help="Manifests. Repeatable."
+)
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Skip these files of a folder. Repeatable.")
+@click.option("-n", "--namespace", metavar="NAME", default="default", help="Of objects that name none.")
+@click.option("--write", "target", metavar="FILE", type=click.Path(path_type=Path), help="Replace FILE; print nothing.")
+def render(files: tuple[str, ...], exclude: tuple[str, ...], namespace: str, target: Path | None) -> None:
+    """Print manifests, with the members of each spread group.
+
+    Asks no cluster and no cloud. With --write, it refuses to drop a member that FILE has and that was not retired.
+
+    \b
+    Examples:
+      kustomize build prod | capi-provider render -f -
+      capi-provider render -f source --write rendered/prod.yaml
+    """
+    import msgspec
+
+    from provider.capi.spread import SPREAD
+    from provider.kube.manifests import Manifests
+    from provider.kube.yaml_documents import dump_documents
+    from provider.sources.snapshot import render_files
+    from provider.spread.written import misplaced_spreads
+
+    settings = read_settings(SourceOptions(files))
+    source = Manifests(files, namespace, exclude)
+    _check_input(source, target)
+    for each in misplaced_spreads(source, settings.kinds.group):
+        problem = f"{SPREAD} works only in the metadata of a MachineDeployment, a MachinePool or a topology entry"
+        raise FileError(*each.location("metadata.name"), f"{problem}; move it there from this {each.kind[1]}")
+    rendered, problems, notes = render_files(source, settings, dumps=True)
+    for _, finding in problems:
+        place = finding.place
+        location = place and rendered.locate(place.kind, place.namespace, place.name, place.path)
+        where = f"{location.file}: line {location.line}: " if location else ""
+        text.note(f"error: {where}{finding.message}")
+    if problems:
+        sys.exit(2)
+    output = dump_documents([msgspec.json.decode(each.document.json) for each in rendered.objects])
+    if target:
+        _write(target, output, rendered, settings.kinds.group)
+    else:
+        click.echo(output, nl=False)
+    for note in notes:
+        text.note(f"note: {note}")
+
+
+def _check_input(source: "Manifests", target: Path | None) -> None:
+    """Whatever is missing from the output gets pruned, so nothing may be skipped in silence."""
+    for each in source.other_documents:
+        location = each.location("")
+        if {key.lower() for key in each.manifest()} & {"apiversion", "kind", "metadata", "spec"}:
+            raise FileError(*location, "apiVersion or kind is missing; add it, or skip the file with --exclude")
+        text.note(f"note: {location} is not a manifest, so it is left out")
+    if not source.objects:
+        raise InputError("the input holds no manifest, and applying an empty output would prune everything")
+    if target and target.resolve() in {Path(file).resolve() for file in {each.file for each in source.objects}}:
+        raise InputError(f"--write {target} is one of the inputs; write it elsewhere, or skip it with --exclude")
+
+
+def _write(target: Path, output: str, rendered: "Manifests", api_group: str) -> None:
+    from provider.kube.manifests import Manifests
+    from provider.spread.written import dropped_members
+
+    if target.is_dir():
+        raise InputError(f"--write {target} is a folder; name a file")
+    old = Manifests([str(target)] if target.exists() else [], rendered.default_namespace)
+    if dropped := dropped_members(old, rendered, api_group):
+        raise ProviderError(
+            f"{target} would lose {', '.join(dropped)}, with all their Machines at once. List their type, zone or "
+            "market under `retire` until they are empty. To drop them anyway, delete the file first"
+        )
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        draft.write_text(output, encoding="utf-8", newline="\n")
+        draft.replace(target)
+    except OSError as failure:
+        draft.unlink(missing_ok=True)
+        raise ProviderError(f"cannot write {target}: {failure.strerror}") from None

@@ -1,0 +1,223 @@
+"""The members of one group that has the `spread` annotation: their objects, and the check that each is as meant."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from provider.capi.annotations import SHARED_MAX, Bounds, SharedMax, bounds_keys
+from provider.capi.references import Reference
+from provider.capi.resources import resource_kind
+from provider.capi.scalables import POOL
+from provider.capi.spread import ACCEPT, RENDERED, SPREAD, SPREAD_OF, VACATE, Rendered
+from provider.fleet.node_group import NodeGroup
+from provider.kube.manifests import Manifest
+from provider.model.errors import InputError
+from provider.model.findings import Code, Severity
+from provider.model.labels import comma_separated
+from provider.spread import zonal_copies
+from provider.spread.annotation import CLASS_KEYS, Choices, Member, list_members, read_spread
+from provider.spread.entries import EntryCopier, first_miss
+from provider.spread.names import member_name, template_name
+from provider.spread.pool_copies import Original, ReadManifest, machine_spec, type_and_market, variants_for
+from provider.spread.pool_plan import ON_DEMAND, SPOT, Offer, SplitOptions, choose_zones, share_min
+from provider.spread.zonal_copies import Part
+
+_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+_KEPT = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+_UNUSABLE_ZONE = (
+    *(Code.INVALID_ZONE, Code.NO_USABLE_SUBNET, Code.POD_SUBNETS_ONLY),
+    *(Code.ZONE_SUBNET_CONFLICT, Code.FAILURE_DOMAIN_CONFLICT),
+)
+
+
+def vacated(group: Manifest, api_group: str) -> Manifest:
+    """The max and `replicas` stay as they are, since Cluster API would cut the group down to a lower max."""
+    metadata = group.get("metadata", {})
+    annotations = metadata.get("annotations", {}) | {bounds_keys(api_group)[0]: "0", VACATE: "true"}
+    return group | {"metadata": metadata | {"annotations": annotations}}
+
+
+class Members:
+    def __init__(self, group: NodeGroup, name: str, written: Manifest, read: ReadManifest, cluster: str = "") -> None:
+        """`written` is the group's manifest or its topology entry. `cluster` is given only for an entry."""
+        self.spread = read_spread(written["metadata"]["annotations"][SPREAD])
+        self.notes: list[str] = []
+        self._written, self._read, self._state = written, read, group.state
+        self._copier: EntryCopier | None = None
+        if SPREAD_OF in written["metadata"]["annotations"]:
+            raise InputError(f"{name} is a member of another group; put the annotation on that one")
+        for finding in group.findings:
+            if finding.code in (Code.MISSING_TEMPLATE, Code.BAD_OBJECT):
+                raise InputError(finding.message)
+        self.original = Original(group, name, self._object(self._state.group.template.infrastructure))
+        self._read_limits()
+        members = list_members(self.spread, self._defaults())
+        lows = share_min([member.offer for member in members if not member.retired], self._rendered.min)
+        self.parts: dict[Member, Part] = {}
+        for member in members:
+            bounds = Bounds(0 if member.retired else lows[member.offer], self._state.bounds.max)
+            self.parts[member] = Part(member_name(name, member, cluster), member.offer.zone, bounds)
+        if len({part.name for part in self.parts.values()}) < len(self.parts):
+            raise InputError("two of the types or zones differ only in case or punctuation; list each once")
+
+    def _object(self, reference: Reference | None) -> Manifest:
+        if reference is None:
+            raise InputError("the group has no infrastructureRef")
+        try:
+            return self._read(resource_kind(reference), self._state.group.id.namespace, reference.name)
+        except KeyError:
+            raise InputError(f"{reference} is not in the files; pass it too") from None
+
+    def _read_limits(self) -> None:
+        state, name = self._state, self.original.name
+        try:
+            earlier = msgspec.json.decode(state.group.annotations.get(RENDERED, "{}"), type=Rendered)
+        except msgspec.DecodeError:
+            earlier = Rendered(version=0)
+        if earlier.version != 1 or not 0 <= earlier.min <= state.bounds.max:
+            raise InputError(f"{RENDERED} is damaged, or its min is above the max; remove it, and set the min again")
+        if SHARED_MAX in state.group.annotations and not state.share:
+            raise InputError(f"{SHARED_MAX} is not NAME=N; correct it")
+        self._shared = SharedMax(name, state.bounds.max)
+        added = not state.share or (earlier.added_shared_max and state.share.set_id.name == name)
+        if state.share and not added:
+            self._shared = SharedMax(state.share.set_id.name, state.share.max)
+            self.notes.append(f"The members stay in the set {self._shared}, which limits their sum.")
+        self._rendered = Rendered(min=state.bounds.min or earlier.min, added_shared_max=added)
+
+    def _defaults(self) -> Choices:
+        original, (_, listed, _), placement = self.original, self.spread.listed, self._state.blueprint.launch.placement
+        zones = choose_zones(listed, placement, original.name, "zones")
+        if wrong := [zone for zone in self.spread.retire.zones if not re.fullmatch(placement.domain_pattern, zone)]:
+            raise InputError(f"retire.zones: {wrong[0]!r} is no zone of the region")
+        if original.variants and not (original.own_type or self.spread.listed.types):
+            raise InputError(f"types: the machine template of {original.name} names no type; list the types")
+        return Choices([original.own_type], zones, [SPOT if original.own_spot else ON_DEMAND])
+
+    def _annotated(self, member: Member, manifest: Manifest) -> Manifest:
+        manifest["metadata"]["annotations"] |= {SHARED_MAX: str(self._shared), SPREAD_OF: self.original.name}
+        return vacated(manifest, self._state.group.api_group) if member.retired else manifest
+
+    def kept_original(self) -> list[Manifest]:
+        """Only annotations change, so none of its Machines is replaced."""
+        kept = vacated(self._written, self._state.group.api_group)
+        rendered = msgspec.json.encode(self._rendered).decode()
+        kept["metadata"]["annotations"] |= {SHARED_MAX: str(self._shared), RENDERED: rendered}
+        return [kept] if self.spread.keep_original else []
+
+    def objects(self) -> list[tuple[Manifest, Reference | None]]:
+        """The templates, then the groups. Each comes with the object that it is a copy of; None means the group."""
+        original, references = self.original, self._state.group.template
+        if given := [key for key, value in zip(CLASS_KEYS, self.spread.class_keys, strict=True) if value]:
+            raise InputError(f"{given[0]} is for a topology entry; remove it")
+        self._check_provider()
+        bootstrap = self._object(references.bootstrap) if references.bootstrap else None
+        copies: dict[tuple[str, str], tuple[Manifest, Reference | None]] = {}
+        machine_templates: dict[Offer, Manifest] = {}
+        groups = []
+        config = bootstrap and self._hashed(zonal_copies.renamed(bootstrap, original.name), None)
+        for member, part in self.parts.items():
+            offer = member.offer
+            if self._state.group.id.kind == POOL:  # its objects hold its instances and its token, so they are its own
+                machine = self._marked(original.provider_pool(offer, part))
+                config = bootstrap and self._marked(zonal_copies.renamed(bootstrap, part.name))
+                group = zonal_copies.pool_for(self._written, part)
+                original.drop_outdated(group["metadata"]["annotations"], offer)
+            else:
+                if (variant := offer._replace(zone="")) not in machine_templates:
+                    machine_templates[variant] = self._hashed(original.machine_template(offer, original.name), offer)
+                machine = machine_templates[variant]
+                group = original.deployment(self._written, offer, part, machine["metadata"]["name"], {}, labelled=True)
+            copies[machine["kind"], machine["metadata"]["name"]] = machine, references.infrastructure
+            if config:
+                copies[config["kind"], config["metadata"]["name"]] = config, references.bootstrap
+                settings = group["spec"]["template"]["spec"]["bootstrap"]
+                settings["configRef"]["name"] = config["metadata"]["name"]
+                settings.pop("dataSecretName", None)
+            groups.append((self._annotated(member, group), None))
+        self.notes += original.notes([member.offer for member in self.parts])
+        if self._state.group.id.kind == POOL and machine_spec(original.template).keys() & {"subnets", "subnetIDs"}:
+            self.notes.append("The members leave out the pool's subnets, and use those of the cluster in their zone.")
+        return [*copies.values(), *groups]
+
+    def _check_provider(self) -> None:
+        original = self.original
+        for key, options, differs in (
+            ("markets", SplitOptions(spot=True), any(m.offer.spot != original.own_spot for m in self.parts)),
+            ("types", SplitOptions(), any(m.offer.instance_type != original.own_type for m in self.parts)),
+        ):
+            try:
+                if differs and self._state.group.id.kind != POOL:
+                    variants_for(original.name, original.template["kind"], options)
+            except InputError as failure:
+                raise InputError(f"{key}: {failure}") from None
+
+    def _marked(self, manifest: Manifest) -> Manifest:
+        manifest["metadata"].setdefault("annotations", {})[SPREAD_OF] = self.original.name
+        return manifest
+
+    def _hashed(self, template: Manifest, offer: Offer | None) -> Manifest:
+        """Old MachineSets use a template after it has left the output, so no GitOps tool may prune it."""
+        template["metadata"]["name"] = template_name(self.original.name, template, offer)
+        annotations = self._marked(template)["metadata"]["annotations"]
+        options = [each for each in comma_separated(str(annotations.get(_ARGO_OPTIONS, ""))) if "Prune=" not in each]
+        annotations |= _KEPT | {_ARGO_OPTIONS: ",".join([*options, "Prune=false"])}
+        return template
+
+    def entries(self, copier: EntryCopier) -> list[Manifest]:
+        self._copier, copier.keys = copier, self.spread.class_keys
+        return [self._annotated(member, copier.copy(member.offer, part, {})) for member, part in self.parts.items()]
+
+    def check(self, groups: Mapping[str, NodeGroup]) -> None:
+        """`groups` has what the builder made of the members, by their names."""
+        if missing := [member for member, part in self.parts.items() if part.name not in groups]:
+            spot_class = missing[0].offer.spot and self.spread.class_keys.spot_class
+            problem = f"the member {self.parts[missing[0]].name} would not be a node group"
+            raise InputError(f"spotClass: the ClusterClass has no worker class {spot_class}" if spot_class else problem)
+        every = {member.offer: groups[part.name] for member, part in self.parts.items()}
+        in_use = {member.offer: every[member.offer] for member in self.parts if not member.retired}
+        if self._copier:
+            self._check_class(self._copier, every)
+            self._copier.check(in_use, "zones")
+        if Code.UNKNOWN_INSTANCE_TYPE not in comma_separated(self._state.group.annotations.get(ACCEPT, "")):
+            fix = f". For a type that is newer than the catalogue, add {ACCEPT}: {Code.UNKNOWN_INSTANCE_TYPE}"
+            self.original.check_types(in_use, "types", fix)
+            self.original.check_types(every, "retire.types", fix)
+        self.original.check_image_and_kubelet(in_use, "types")
+        for offer, group in in_use.items():
+            for finding in group.findings:
+                if finding.code in _UNUSABLE_ZONE and finding.severity is Severity.ERROR:
+                    raise InputError(f"zones: in {offer.zone}, {finding.message}")
+
+    def _check_class(self, copier: EntryCopier, tried: dict[Offer, NodeGroup]) -> None:
+        keys, original, problems = self.spread.class_keys, self.original, []
+        for spot, key, named in (
+            (False, "typeVariable", keys.type_variable),
+            (True, "spotVariable", keys.spot_variable),
+        ):
+            if not (offer := first_miss(tried, spot=spot)):
+                continue
+            instance_type, is_spot = type_and_market(tried[offer])
+            meant, got = (
+                (offer.market, SPOT if is_spot else ON_DEMAND) if spot else (offer.instance_type, instance_type)
+            )
+            problem = f"{copier.class_name} gives {got or 'no type'} where {meant} is meant"
+            if copier.has_external_patch and (named or (spot and keys.spot_class)):
+                self.notes.append(f"{key} could not be checked: without its external patch, {problem}.")
+            elif spot and keys.spot_class:
+                problems.append(f"spotClass: {problem}. The entry's own class must be on demand, and the other spot")
+            elif (found := copier.find_variable(offer, spot=spot)) and found != named:
+                problems.append(f"{key}: {problem}. Write {key}: {found}")
+            elif original.variants and (original.variants.set_spot or not spot):
+                variable = named or copier.unused_variable(spot=spot)
+                copier.add_variable(variable, spot=spot)
+                problems.append(f"{key}: {problem}" + ("" if named else f". Write {key}: {variable}"))
+            else:
+                problems.append(f"{key}: {problem}, and we know no field for that in a {original.template['kind']}")
+        if problems:
+            raise InputError(". ".join(problems + copier.how_to_extend_class()))

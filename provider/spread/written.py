@@ -1,0 +1,89 @@
+"""Finds groups and topology entries as they are written in files, by an annotation that they have."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.capi.spread import SPREAD, SPREAD_OF, VACATE
+from provider.kube.documents import Keys
+from provider.kube.manifests import FileObject, Manifest, Manifests
+from provider.topology.objects import dig
+
+WORKERS = ("spec", "topology", "workers")
+ANNOTATIONS = ("metadata", "annotations")
+
+
+class ObjectKey(NamedTuple):
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+
+class WrittenGroup(NamedTuple):
+    """A MachineDeployment, a MachinePool or a topology entry, as a file has it."""
+
+    holder: ObjectKey
+    """The object itself, or the entry's Cluster."""
+    kind: str
+    name: str
+    manifest: Manifest
+    keys: Keys = ()
+    """Where an entry is in its Cluster."""
+
+    @property
+    def cluster(self) -> str:
+        return self.holder.name if self.keys else ""
+
+    @property
+    def id(self) -> tuple[str, str, str, str]:
+        return self.kind, self.holder.namespace, self.cluster, self.name
+
+    def annotation(self, key: str) -> Any:
+        return dig(self.manifest, (*ANNOTATIONS, key))
+
+
+class _Head(msgspec.Struct):
+    metadata: Any = None
+
+
+def object_key(files: Manifests, each: FileObject) -> ObjectKey:
+    head = {"metadata": msgspec.json.decode(each.document.json, type=_Head).metadata}
+    namespace = dig(head, ("metadata", "namespace")) or files.default_namespace
+    return ObjectKey(*each.kind, str(namespace), str(dig(head, ("metadata", "name"))))
+
+
+def written_groups(files: Manifests, api_group: str, annotation: str) -> Iterator[WrittenGroup]:
+    """Those that have this annotation. A group that a topology made only has copies of its entry's."""
+    for each in files.objects:
+        if each.kind[0] == api_group and each.kind[1] in ("Cluster", *WORKER_KEYS) and each.mentions(annotation):
+            key, manifest = object_key(files, each), each.manifest()
+            found = list(entries_of(key, manifest))
+            if key.kind in WORKER_KEYS and not dig(manifest, ("metadata", "labels", TOPOLOGY_NAME_LABELS[key.kind])):
+                found = [WrittenGroup(key, key.kind, key.name, manifest)]
+            yield from (group for group in found if group.annotation(annotation) is not None)
+
+
+def entries_of(key: ObjectKey, cluster: Manifest) -> Iterator[WrittenGroup]:
+    for kind, field in WORKER_KEYS.items():
+        entries = dig(cluster, (*WORKERS, field))
+        for position, entry in enumerate(entries if isinstance(entries, list) else ()):
+            yield WrittenGroup(key, kind, str(dig(entry, ("name",))), entry, (*WORKERS, field, position))
+
+
+def dropped_members(old: Manifests, new: Manifests, api_group: str) -> list[str]:
+    """Members of an earlier output that were in use there, and that the new one lacks."""
+    kept = {each.id for each in written_groups(new, api_group, SPREAD_OF)}
+    members = written_groups(old, api_group, SPREAD_OF)
+    return [each.name for each in members if each.id not in kept and each.annotation(VACATE) != "true"]
+
+
+def misplaced_spreads(files: Manifests, api_group: str) -> Iterator[FileObject]:
+    """Cluster API's objects that have the annotation where nothing is rendered from it."""
+    holders = {each.holder for each in written_groups(files, api_group, SPREAD)}
+    for each in files.objects:
+        unread = each.kind[0].endswith(api_group) and each.mentions(SPREAD) and object_key(files, each) not in holders
+        if unread and not dig(each.manifest(), ("metadata", "uid")):  # a cluster copies annotations to other objects
+            yield each
