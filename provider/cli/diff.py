@@ -30,14 +30,17 @@ def diff(options: SourceOptions, base: tuple[str, ...], in_tree: bool, output: s
       capi-provider diff --in-tree
     """
     from provider.cli import diff_output
+    from provider.compare.differences import TotalCost
 
     found, notes = _compare(options, base, in_tree)
+    total = "".join(note for note in notes if isinstance(note, TotalCost))
+    notes = [note for note in notes if not isinstance(note, TotalCost)]
     if output == "json":
         diff_output.print_json(found)
     elif output:
-        diff_output.print_markdown(found, notes)
+        diff_output.print_markdown(found, notes, total)
     else:
-        diff_output.print_text(found)
+        diff_output.print_text(found, total)
     for note in notes if output != "markdown" else ():
         text.note(f"note: {note}")
     sys.exit(1 if found else 0)

@@ -67,7 +67,7 @@ def print_json(found: Sequence[Difference]) -> None:
     )
 
 
-def print_text(found: Sequence[Difference]) -> None:
+def print_text(found: Sequence[Difference], total_cost: str = "") -> None:
     for title, advice, rows in _sections(found):
         text.line(title, bold=True)
         text.paragraph(advice, 2, dim=True)
@@ -76,11 +76,12 @@ def print_text(found: Sequence[Difference]) -> None:
             for row in of_group:
                 text.line(f"    {row.what}: {_change(row)}")
         text.line()
+    text.paragraph(total_cost)
     text.line(_totals(found))
 
 
-def print_markdown(found: Sequence[Difference], notes: Sequence[str]) -> None:
-    lines = [f"**Node groups: {_totals(found)}**"]
+def print_markdown(found: Sequence[Difference], notes: Sequence[str], total_cost: str = "") -> None:
+    lines = [f"**Node groups: {_totals(found)}**", *(["", total_cost] if total_cost else [])]
     for title, advice, rows in _sections(found):
         lines += [
             "",
@@ -111,6 +112,8 @@ def _sections(found: Sequence[Difference]) -> Iterator[tuple[str, str, list[_Row
 def _headline(each: Difference) -> tuple[str, str]:
     if each.effect:
         return _HEADLINES[each.effect]
+    if each.part is Part.COST:
+        return "Monthly cost of each group by itself", ""
     return ("Losses" if each.loss else "Other changes"), ""
 
 
@@ -123,7 +126,9 @@ def _row(each: Difference) -> _Row:
     elif each.effect:
         what = key
     else:
-        what = {Part.BOUNDS: key, Part.RESOURCE: f"allocatable {key}"}.get(each.part, f"{each.part} {key}")
+        what = {Part.BOUNDS: key, Part.COST: f"at {key}", Part.RESOURCE: f"allocatable {key}"}.get(
+            each.part, f"{each.part} {key}"
+        )
     shown = [value if value is None else str(value) for value in values]
     if each.part is Part.RESOURCE:
         for spell in (format_amount, readable_amount):  # rounded, unless that hides the difference

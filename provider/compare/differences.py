@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from provider.capi.annotations import Bounds, SharedMax
+from provider.fleet.cost import Monthly
 from provider.model.labels import HOSTNAME, INSTANCE_TYPE, ZONE, Taint
 from provider.model.machine import plain
 from provider.predict.template import Template
@@ -21,6 +22,8 @@ class Outline(NamedTuple):
     allocatable: Mapping[str, int] = {}
     shared_max: SharedMax | None = None
     spot: bool = False
+    monthly: Monthly | None = None
+    """None where costs are not compared."""
 
     @property
     def summary(self) -> str:
@@ -43,6 +46,9 @@ class Part(StrEnum):
     TEMPLATE = "template"
     """An edit of a template in place, which replaces no Machine."""
     COST = "cost"
+
+
+_ORDER = {Part.GROUP: 0, Part.COST: 2}
 
 
 class Effect(StrEnum):
@@ -70,6 +76,10 @@ class Difference(NamedTuple):
     effect: Effect | None = None
 
 
+class TotalCost(str):
+    """The note on what all groups cost before and after. It is printed with the result, not beside it."""
+
+
 class Comparison(NamedTuple):
     differences: list[Difference]
     notes: list[str]
@@ -79,10 +89,20 @@ class Comparison(NamedTuple):
 def differences(before: Mapping[str, Outline], after: Mapping[str, Outline]) -> list[Difference]:
     """Outlines with the same key are one group's, even if their ids differ."""
     found = [each for _, old, new in _changed(before, after) for each in _of_group(old, new)]
-    return sorted(found, key=lambda each: (not each.loss, each.part is not Part.GROUP, each.group))
+    return sorted(found, key=lambda each: (not each.loss, _ORDER.get(each.part, 1), each.group))
+
+
+def money(amount: float | None) -> str:
+    return "unknown" if amount is None else f"{amount:.2f}"
 
 
 def _of_group(old: Outline | None, new: Outline | None) -> Iterator[Difference]:
+    if all(each.monthly for each in (old, new) if each):
+        for key in ("min", "max"):
+            cost_before, cost_after = (each and money(getattr(each.monthly, key)) for each in (old, new))
+            if cost_before != cost_after and {cost_before, cost_after} != {None, money(0)}:
+                [*_, group_id] = (each.id for each in (old, new) if each)
+                yield Difference(group_id, Part.COST, key, cost_before, cost_after, False)
     if not (old and new):
         for only in filter(None, (old, new)):
             effect = Effect.SPOT_ADDED if new and new.spot else None

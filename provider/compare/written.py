@@ -6,9 +6,10 @@ from typing import NamedTuple
 from provider.capi.annotations import Bounds, SharedMax, bounds_keys, read_overrides
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.scalables import GroupId
-from provider.compare.differences import Comparison, Effect, Outline, differences, outline_of
+from provider.compare.differences import Comparison, Effect, Outline, TotalCost, differences, money, outline_of
 from provider.compare.machines import MachineInputs, machine_differences
 from provider.fleet.checks.report import Reported
+from provider.fleet.cost import monthly, total
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import UNBOUNDED, NodeGroup
 from provider.fleet.settings import Settings
@@ -67,7 +68,23 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
         if key in new.machines or key not in after:
             found += machine_differences(old.machines[key], new.machines.get(key))
     found.sort(key=lambda each: [*Effect, None].index(each.effect))
-    return Comparison(found, sorted(set(notes)))
+    return Comparison(found, sorted(set(notes)) + ([_total_cost(old, new, only)] if found else []))
+
+
+def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None = None) -> TotalCost:
+    sides = [[g for g in side.fleet.groups.values() if only is None or cluster_of(g) in only] for side in (old, new)]
+    before, after = map(total, sides)
+    sentence = (
+        f"All groups cost {money(before.monthly.min)} -> {money(after.monthly.min)} a month at min, and "
+        f"{money(before.monthly.max)} -> {money(after.monthly.max)} at max, within their shared limits. "
+        "These are US dollars at list prices, and a spot discount is an estimate."
+    )
+    missing = len({*before.unpriced, *after.unpriced})
+    if missing:
+        sentence += f" Not counted, since the price is unknown: {missing} {'group' if missing == 1 else 'groups'}."
+    if old.without_class or new.without_class:
+        sentence += " The groups of a Cluster whose ClusterClass is missing are not counted."
+    return TotalCost(sentence)
 
 
 def cluster_of(group: NodeGroup) -> ClusterId:
@@ -85,7 +102,7 @@ def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | No
         key = entry_key(scalable.id.kind, cluster_of(group), entry) if entry else group.id
         shared_max = state.share and SharedMax(state.share.set_id.name, state.share.max)
         outline = outline_of(group.id, Bounds(low, high), template)
-        outlines[key] = outline._replace(shared_max=shared_max, spot=pool.hardware.spot)
+        outlines[key] = outline._replace(shared_max=shared_max, spot=pool.hardware.spot, monthly=monthly(group))
     return outlines
 
 

@@ -29,6 +29,7 @@ OUTLINES = st.dictionaries(
         st.dictionaries(WORDS, WORDS),
         st.sets(st.builds(Taint, WORDS, WORDS, st.sampled_from(["NoSchedule", "NoExecute"])), max_size=2).map(tuple),
         st.dictionaries(WORDS, st.integers(1, 3)),
+        monthly=st.none(),
     ),
 ).map(lambda outlines: {key: outline._replace(id=key) for key, outline in outlines.items()})
 
@@ -146,7 +147,7 @@ def against(tmp_path, monkeypatch):
         dump = Manifests([str(tmp_path / "live.yaml")], "default")
         monkeypatch.setattr(comparisons, "open_source", lambda *_: dump)
         found, _ = comparisons.with_cluster(SourceOptions((str(tmp_path / "files.yaml"),)), files_are_old=False)
-        return [each[1:5] for each in found if not each.effect]
+        return [each[1:5] for each in found if not each.effect and each.part is not Part.COST]
 
     return compare
 

@@ -7,6 +7,7 @@ from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, merged
 from tests.support.classes import entry, repository
 from tests.support.commands import run_on
 from tests.support.in_process import one_group, with_flags
+from tests.support.predictions import OURS
 
 BUILD = Builder()
 IMAGE = {"ami": {"id": "ami-2"}}
@@ -160,3 +161,29 @@ def test_against_a_cluster_defaults_are_no_edit_and_sizes_are_known(world, build
         ("removed", "removed", "4", None),
         ("rejected", "AWSMachineTemplate ami.id", None, "ami-2"),
     ]
+
+
+def test_the_cost_is_given_at_min_and_max_and_the_total_respects_a_shared_limit(diff):
+    def pool(price):
+        annotations = {OURS + "hourly-price": price, OURS + "shared-max": "pool=12"}
+        return BUILD.aws({"a": {"min_size": 1}, "b": {}}, annotations=annotations)
+
+    rows = diff(pool("0.1"), pool("0.2"), "-o", "json").json
+
+    assert [(row["group"][-1], row["part"], row["key"], row["before"], row["after"]) for row in rows] == [
+        ("a", "cost", "min", "73.00", "146.00"),
+        ("a", "cost", "max", "730.00", "1460.00"),
+        ("b", "cost", "max", "730.00", "1460.00"),
+    ]
+    for output in ((), ("-o", "markdown")):
+        assert (
+            "73.00 -> 146.00 a month at min, and 876.00 -> 1752.00 at max"
+            in diff(pool("0.1"), pool("0.2"), *output).words
+        )
+
+
+def test_an_unknown_price_is_not_a_saving(diff):
+    result = diff(one_group(), with_new_template(instanceType="x9.new"))
+
+    assert "-> unknown" in result.words
+    assert "Not counted, since the price is unknown: 1 group." in result.words
