@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from provider.catalogues.contract import Catalogue
-from provider.catalogues.prices import PriceList
+from provider.catalogues.prices import ListPrice, PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
@@ -17,6 +17,14 @@ _SHARED_CORE_VCPUS = 2
 _PRICE_REGION = "us-central1"
 # Google's own API prices cores and memory, and not types.
 _PRICE_URL = "https://github.com/Cyclenerd/google-cloud-pricing-cost-calculator/raw/master/pricing.yml"
+# Google's prices per vCPU and per GiB, as recorded by kubernetes/autoscaler 1.36 (Apache-2.0).
+_CUSTOM_RATES = {
+    "e2": (0.022890, 0.003067),
+    "n1": (0.033174, 0.004446),
+    "n2": (0.033174, 0.004446),
+    "n2d": (0.028877, 0.003870),
+}
+_CUSTOM_RATES_MONTH = "2026-08"
 
 
 def _custom_type(catalogue: Catalogue, name: str) -> MachineType | None:
@@ -28,6 +36,15 @@ def _custom_type(catalogue: Catalogue, name: str) -> MachineType | None:
         return MachineType(vcpus, int(custom[3]))
     twin = catalogue.find(f"{series}-standard-{vcpus}")
     return MachineType(vcpus, int(custom[3]), relative.architecture, twin.devices if twin else {})
+
+
+def _custom_price(name: str) -> ListPrice | None:
+    """Shared cores and extended memory have other rates, which are not known here."""
+    custom = _CUSTOM.fullmatch(name)
+    if not (custom and custom[2] and (rates := _CUSTOM_RATES.get(custom[1] or "n1"))) or name.endswith("-ext"):
+        return None
+    hourly = int(custom[2]) * rates[0] + int(custom[3]) / 1024 * rates[1]
+    return ListPrice(round(hourly, 6), _CUSTOM_RATES_MONTH, _PRICE_REGION)
 
 
 def _read_listing(listing: Any) -> Iterator[tuple[str, MachineType]]:
@@ -58,7 +75,7 @@ CATALOGUE = Catalogue(
     "gcloud compute machine-types list --format json",
     _read_listing,
     _custom_type,
-    prices=PriceList("gcp-prices.txt", _PRICE_REGION, _PRICE_URL, _read_prices),
+    prices=PriceList("gcp-prices.txt", _PRICE_REGION, _PRICE_URL, _read_prices, _custom_price),
     burstable=r"e2-(micro|small|medium)|f1-|g1-",
     niche=r"h\d",
 )

@@ -27,6 +27,8 @@ class PriceList(NamedTuple):
     """Where to get a current listing."""
     read_listing: Callable[[BinaryIO], Iterator[tuple[str, float]]]
     """Yields the types of the listing that have an on-demand Linux price in the region."""
+    from_name: Callable[[str], ListPrice | None] = lambda _: None
+    """Prices a custom type, which is in no list, by the size that its name states."""
 
     @property
     def path(self) -> Path:
@@ -57,4 +59,4 @@ def _text(path: Path) -> str:
 def _find(prices: PriceList, name: str) -> ListPrice | None:
     text = _text(prices.path)
     start = text.find(f"\n{name} ") + 1 if re.fullmatch(r"[\w.-]+", name) else 0
-    return prices.parse_row(text[start : text.index("\n", start)])[1] if start else None
+    return prices.parse_row(text[start : text.index("\n", start)])[1] if start else prices.from_name(name)
