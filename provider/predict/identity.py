@@ -27,6 +27,22 @@ def hardware_hash(blueprint: Blueprint) -> str:
     return digest([blueprint.template and blueprint.template.kind, size])
 
 
+def image_fields(blueprint: Blueprint) -> dict[str, object]:
+    """The values in the machine template's spec that choose the image, by their paths."""
+
+    def leaves(value: Any, path: str, in_image: bool) -> Iterator[tuple[str, object]]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from leaves(item, f"{path}.{key}" if path else key, in_image or _is_image(key, item))
+        elif isinstance(value, list):
+            for position, item in enumerate(value):
+                yield from leaves(item, f"{path}[{position}]", in_image)
+        elif in_image and value != "":
+            yield path, value
+
+    return dict(leaves(_spec(blueprint), "", False))
+
+
 def disks_hash(blueprint: Blueprint) -> str:
     off_root_volume = bool(blueprint.kubelet.own_disk) or not blueprint.kubelet.local_storage
     return digest([sorted(_disk_fields(_without_images(_spec(blueprint)))), off_root_volume])
