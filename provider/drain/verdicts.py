@@ -157,6 +157,9 @@ class _Judge:
             yield Obstacle(ObstacleCode.DISABLED, f"{why}, and the autoscaler runs with {flag}", "drop that flag", flag)
         if group.state.overrides.options and not self._flags.is_older_than(35):
             return  # the protocol cannot carry the start-up time, so it is zero for a group with options
+        own_status = self._status and self._status.groups.get(group.id)
+        if not (self._flags.is_older_than(36) or (own_status and own_status.scale_up.status == "InProgress")):
+            return  # 1.36 spares a starting Node only while a scale-up of its own is under way in the group
         if (left := self._flags.max_node_startup_time - seconds_since(node.created, self._now)) > 0:
             message = f"{why}, so it counts as starting for up to {duration(left)} more"
             yield Obstacle(ObstacleCode.STARTING, message, cause="the time that a new Node gets to start")

@@ -46,7 +46,7 @@ FLAG_SETS = [
     ],
 ]
 RULES = {
-    *("no-group", "at-min", "held", "scale-down-disabled", "starting", "utilization", "daemonset-utilization"),
+    *("no-group", "at-min", "held", "scale-down-disabled", "utilization", "daemonset-utilization"),
     *("no-controller", "controller-missing", "min-replicas", "system-pod", "not-safe-to-evict", "local-storage"),
     *("disruption-budget", "no-place", "others-first"),
 }
