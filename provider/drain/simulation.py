@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from provider.capi.nodes import SCALE_DOWN_DISABLED, Node
@@ -180,7 +181,7 @@ class Simulation:
             allowed = self._index.all
             for _, hosts in filters:
                 allowed &= hosts
-            rooms = (self._first_with_room(position, allowed & each, filled) for each in destinations)
+            rooms = (self._first_with_room(position, allowed & each, source, filled) for each in destinations)
             if (host := next((each for each in rooms if each is not None), None)) is None:
                 found.append(self._no_place(position, filters, union(destinations), filled, is_new=bool(added)))
             else:
@@ -218,11 +219,16 @@ class Simulation:
         if NAMESPACES.name in problems:
             doubts.append(not_judged("pod affinity with a namespaceSelector, since Namespace objects cannot be listed"))
 
-    def _first_with_room(self, position: int, hosts: HostSet, filled: HostSet) -> int | None:
-        """`filled` are the hosts that took a pod in this drain. It may be undone, so they are not noted as full."""
+    def _first_with_room(self, position: int, hosts: HostSet, start: int, filled: HostSet) -> int | None:
+        """Searches from `start` and wraps around, so that the drains of different Nodes fill different hosts.
+
+        `filled` are the hosts that took a pod in this drain. It may be undone, so they are not noted as full.
+        """
         needs = self.needs[position]
         key = tuple(needs.requests.items())
-        for at in members(hosts & ~self._too_full[key]):
+        hosts &= ~self._too_full[key]
+        later = hosts >> start << start
+        for at in chain(members(later), members(hosts ^ later)):
             host = self._hosts[at]
             if _lacking(host, needs):
                 self._too_full[key] |= 1 << at & ~filled

@@ -1,9 +1,10 @@
 """The fields of a pod's spec that decide where it may run, and what it then takes of the node."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from msgspec import field
+from msgspec import field, json
 
 from provider.fit.selectors import LabelSelector, NodeSelector, Toleration, admits, equal_to
 from provider.fit.storage import ClaimTemplate, Quantities
@@ -157,6 +158,10 @@ class PodSpec(Fields, frozen=True):
 
     def requests(self, *, defaulted: bool = True) -> Counter[str]:
         """The pod's effective requests, including one pod slot. Raises ValueError for an invalid quantity."""
+        sizes = PodSpec(self.containers, self.init_containers, self.resources, self.overhead)
+        return _cached_requests(json.encode(sizes), defaulted).copy()
+
+    def _add_up(self, defaulted: bool) -> Counter[str]:
         sidecars: Counter[str] = Counter()
         peak: Counter[str] = Counter()
         for container in self.init_containers:
@@ -201,3 +206,9 @@ class PodSpec(Fields, frozen=True):
             and (affinity is None or admits(affinity.terms, labels))
             and all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
         )
+
+
+@lru_cache(4096)
+def _cached_requests(encoded_spec: bytes, defaulted: bool) -> Counter[str]:
+    """Most of a cluster's pods are replicas, and adding up requests is the slowest part of reading one."""
+    return json.decode(encoded_spec, type=PodSpec)._add_up(defaulted)

@@ -105,8 +105,9 @@ class Scene:
         build = self.build
         yield from (build.cluster(), build.aws_cluster())
         for group in self.members | self.groups:
-            yield from (build.aws_machine_template(group), build.kubeadm_config_template(group))
             arguments = {"replicas": len(self.members.get(group, ())), "max_size": 1000} | self.groups.get(group, {})
+            yield build.aws_machine_template(group, arguments.pop("instance_type", "m6i.xlarge"))
+            yield build.kubeadm_config_template(group)
             yield build.machine_set(group, **arguments)
 
     def machines(self, groups):

@@ -1,0 +1,199 @@
+"""`why --node`, `why --nodes`, the autoscaler's flags, and what `why` and `check` tell of scale-down on files."""
+
+import pytest
+
+from provider.sandbox.control_plane import PROVIDER
+from tests.drain.scene import PREFIX, SAFE, SCRATCH, Scene, ago, owner
+from tests.support.builders import Builder, manifest, merged, node
+from tests.support.commands import run, run_on
+from tests.support.pods import UNSCHEDULABLE, create_for_now, pod, sized, spec, workload
+from tests.support.world import World
+
+PRICE = "capi-provider.cluster.x-k8s.io/hourly-price"
+BUILD = Builder()
+
+
+def autoscaler(*arguments, image="registry.example.com/cluster-autoscaler:v1.36.0", **fields):
+    command = ["./cluster-autoscaler", "--cloud-provider=externalgrpc"]
+    return {"containers": [{"name": "main", "image": image, "command": command, "args": list(arguments)}], **fields}
+
+
+def annotated(name, annotations, pod_spec=None):
+    template = {"spec": {"template": {"metadata": {"annotations": annotations}}}}
+    return merged(workload("Deployment", name, pod_spec), template)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    scene = Scene()
+    scene.groups = {"small": {"annotations": {PRICE: "0.1"}}, "large": {"annotations": {PRICE: "2"}}}
+    scene.groups["unpriced"] = {"instance_type": "unknown.large"}
+    scene.node("spare", None, size={"cpu": "100"})
+    scene.controller("ReplicaSet", "proxy-7d9f", metadata={"ownerReferences": [owner("Deployment", "proxy")]})
+    for name, group in (("a", "small"), ("b", "small"), ("c", "unpriced")):
+        scene.node(name, group)
+        scene.pod(f"proxy-{name}", name, "880m", app="proxy-7d9f", volumes=[SCRATCH])
+    for name in ("d", "full", "idle"):
+        scene.node(name, "large")
+    scene.pod("api-0", "a", "1m", app="api")
+    scene.pod("api-1", "d", app="api")
+    scene.budget("api", 0)
+    scene.pod("big", "full", "3", volumes=[SCRATCH])
+    return scene.manifests()
+
+
+def test_one_node_gets_every_reason_with_its_fix(cluster):
+    stays = run_on(cluster, "why", "--node", "a", "idle", COLUMNS="100")
+
+    assert stays.status == 1
+    assert stays.out.splitlines()[:8] == [
+        "a (small, 73.00 a month): stays",
+        '  pod shop/proxy-a has the emptyDir "scratch"',
+        f"    fix: annotate it with {SAFE}-local-volumes: scratch",
+        "  budget shop/api allows no disruption",
+        "    fix: lower its minAvailable, raise its maxUnavailable, or add a replica",
+        "  otherwise it could go: it is 22% full, and its 2 pods fit on other nodes",
+        "",
+        "idle (large, 1,460.00 a month): can go",
+    ]
+    assert "autoscaler flags: the defaults" in stays.err
+
+
+def test_all_nodes_are_grouped_by_cause_and_ranked_by_money(cluster):
+    summary, rows = run_on(cluster, "why", "--nodes", COLUMNS="100"), run_on(cluster, "why", "--nodes", "-o", "json")
+
+    assert summary.status == 0
+    assert [line for line in summary.out.splitlines() if line[:1].isdigit()] == [
+        "2 nodes, 1,533 a month, kept by budget shop/api",
+        "3 nodes, 146 a month plus 1 of unknown price, kept by the emptyDir of Deployment shop/proxy",
+        "1 node, 1,460 a month, free to go: idle",
+        "1 node, 1,460 a month, too full to be considered",
+        "1 node in no node group",
+    ]
+    by_name = {row["node"]: row for row in rows.json}
+    assert by_name["idle"] == {"node": "idle", "group": "MachineSet/shop/large", "removable": True, "reasons": []}
+    assert [each["code"] for each in by_name["full"]["reasons"]] == ["utilization", "local-storage"]
+    assert (by_name["spare"]["group"], by_name["spare"]["removable"]) == (None, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["idle"], "idle is a Node, not a pod; run `capi-provider why --node idle`"),
+        (["--node", "idel"], "there is no Node 'idel' among the files; is it idle?"),
+        (["--nodes", "idle"], "it takes no name"),
+        (["--nodes", "--autoscaler-arg=--min-replica-count=x"], "--min-replica-count: 'x' is not a whole number"),
+    ],
+)
+def test_a_mistake_in_the_call_is_explained(cluster, arguments, words):
+    result = run_on(cluster, "why", *arguments)
+
+    assert (result.status, result.out) == (2, "")
+    assert words in result.words
+
+
+def test_the_flags_decide_for_pending_pods_too():
+    files = [
+        *BUILD.aws(annotations=sized(taints="cni/booting=yes:NoSchedule"), replicas=1),
+        node("control-plane"),
+        workload("Deployment", "web"),
+    ]
+    deployed = workload("Deployment", "autoscaler", autoscaler("--startup-taint", "cni/booting"))
+
+    def codes(*flags):
+        arguments = (f"--autoscaler-arg={flag}" for flag in flags)
+        (row,) = run_on([*files, deployed], "why", "web", "-o", "json", *arguments).json
+        return [reason["code"] for reason in row["groups"][0]["reasons"]]
+
+    assert "cni/booting=yes:NoSchedule is not tolerated" in run_on(files, "why").words
+    assert codes("--max-nodes-total=3", "--cores-total=0:12") == []
+    assert codes("--max-nodes-total=2", "--cores-total=0:11") == ["cluster-limit"] * 2
+
+
+def test_a_scale_up_delay_is_named_and_holds_back_only_a_pod_that_is_still_young():
+    delay = {f"{PREFIX}pod-scale-up-delay": "2h"}
+    pending = {"annotations": delay, "status": UNSCHEDULABLE | {"phase": "Pending"}}
+    files = [
+        *BUILD.aws(),
+        annotated("later", delay),
+        annotated("misspelt", dict.fromkeys(delay, "2 hours")),
+        pod("young", metadata={"creationTimestamp": ago(7000)}, **pending),
+        pod("old", metadata={"creationTimestamp": ago(7300)}, **pending),
+    ]
+
+    groups = {row["pod"]: row["groups"][0] for row in run_on(files, "why", "-o", "json").json}
+    later = run_on(files, "why", "later")
+
+    assert {name: (each["canGrow"], [r["code"] for r in each["reasons"]]) for name, each in groups.items()} == {
+        "shop/later": (True, ["delayed"]),
+        "shop/misspelt": (True, []),
+        "shop/young": (False, ["pod-ignored"]),
+        "shop/old": (True, []),
+    }
+    assert later.status == 0
+    assert "would wake workers the autoscaler ignores the pod for its first 2h" in later.words
+
+
+def test_why_names_the_workloads_that_will_keep_their_node():
+    files = [
+        *BUILD.aws(),
+        workload("CronJob", "report", spec(volumes=[SCRATCH])),
+        annotated("pinned", {SAFE: "false"}),
+        annotated("allowed", {f"{SAFE}-local-volumes": "scratch"}, spec(volumes=[SCRATCH])),
+    ]
+
+    result = run_on(files, "why")
+    relaxed = run_on(files, "why", "--autoscaler-arg=--skip-nodes-with-local-storage=false")
+
+    assert (result.status, result.words.count("never be removed"), relaxed.words.count("never be removed")) == (0, 2, 1)
+    assert 'CronJob shop/report has the emptyDir "scratch"' in result.words
+    assert f"annotate its pod template with {SAFE}-local-volumes: scratch" in result.words
+    assert f'Deployment shop/pinned has the annotation {SAFE}: "false"' in result.words
+
+
+def test_it_finds_its_autoscaler_and_answers_the_rest_without_a_permission(world, planes):
+    with World(planes("v1beta1")) as workload_cluster:
+        scene = Scene(world.build)
+        scene.namespace = namespace = workload_cluster.namespace
+        scene.groups["floor"] = {"min_size": 1}
+        scene.node("floor", "floor")
+        for name, fields in {"scratch": {"volumes": [SCRATCH]}, "bare": {"kind": None}}.items():
+            scene.node(name)
+            scene.pod(name, name, **fields)
+        world.create(scene.machines(world.create(scene.group_manifests())))
+        for cluster, flag in (("test", "--skip-nodes-with-local-storage=$(SKIP)"), ("other", "--min-replica-count=9")):
+            secret = [{"name": "workload", "secret": {"secretName": f"{cluster}-kubeconfig"}}]
+            running = autoscaler("--kubeconfig=/workload/value", flag, volumes=secret)
+            running["containers"][0]["env"] = [{"name": "SKIP", "value": "false"}]
+            world.create(pod(f"for-{cluster}", running, world.namespace))
+        rbac = "rbac.authorization.k8s.io"
+        rules = [{"apiGroups": ["", "apps"], "resources": ["*"], "verbs": ["list"]}]
+        binding = {
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": namespace},
+            "subjects": [{"kind": "ServiceAccount", "name": "reader", "namespace": namespace}],
+        }
+        reader = [
+            manifest("v1", "ServiceAccount", "reader", namespace),
+            manifest(f"{rbac}/v1", "ClusterRole", namespace, None, {"rules": rules}),
+            manifest(f"{rbac}/v1", "ClusterRoleBinding", namespace, None, binding),
+        ]
+        create_for_now(workload_cluster, [*scene.objects.values(), *reader])
+        plane = workload_cluster.plane
+        source = ("-n", world.namespace, "--kubeconfig", world.plane.kubeconfig(PROVIDER), "--workload-kubeconfig")
+        limited = plane.kubeconfig(token=plane.api.token("reader", namespace))
+
+        found = run("why", "--node", "scratch", *source, plane.kubeconfig())
+        typed = ("--autoscaler-arg=--skip-nodes-with-local-storage", "--autoscaler-arg=--max-node-total=1")
+        overridden = run("why", "--node", "scratch", *typed, *source, plane.kubeconfig())
+        partial = run("why", "--nodes", "-o", "json", *source, limited)
+
+    assert (found.status, overridden.status) == (0, 1)
+    assert f"--skip-nodes-with-local-storage=false from pod {world.namespace}/for-test (1.36)" in found.words
+    assert "then --skip-nodes-with-local-storage=true from --autoscaler-arg" in overridden.words
+    assert "is it --max-nodes-total?" in overridden.words
+    assert 'cannot list resource "poddisruptionbudgets"' in partial.words
+    assert {row["node"]: (row["removable"], [r["code"] for r in row["reasons"]]) for row in partial.json} == {
+        "bare": (False, ["no-controller", "not-judged"]),
+        "floor": (False, ["at-min"]),
+        "scratch": (False, ["not-judged"]),
+    }
