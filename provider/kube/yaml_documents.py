@@ -3,6 +3,7 @@
 import json
 import re
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -23,26 +24,43 @@ _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\n{}\[\]]|[-+.\w]+')
 _WORDS = {"true": True, "false": False, "null": None}
 # Checks the grammar only: its hooks throw the values away.
 _VALIDATOR = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
+_NOT_TEXT_IN_GO = re.compile(r"([yYnN]|[-+]?[0-9._]+([eE][-+]?[0-9]+)?|0[oOXB]\w+)$")
+_MAPPING = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
+_SEQUENCE = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()
 _RESOLVER, _CONSTRUCTOR = yaml.resolver.Resolver(), yaml.constructor.SafeConstructor()
 
 
-class _Dumper(yaml.CSafeDumper):
-    """Also quotes the texts that only Go's parser takes for a boolean or a number, such as y and 1e3."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        """Text of several lines stays readable. The emitter falls back to quotes where a block would change it."""
-        return self.represent_scalar(_TAG + "str", data, style="|" if "\n" in data else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_implicit_resolver("!not-text", re.compile(r"([yYnN]|[-+]?[0-9._]+([eE][-+]?[0-9]+)?|0[oOXB]\w+)$"), None)
-
-
 def dump_documents(documents: list[Any]) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=2**31 - 1)
+    """From events, which takes a fraction of the time that PyYAML's representer does."""
+    events: list[yaml.Event] = [yaml.StreamStartEvent()]
+    for document in documents:
+        events.append(yaml.DocumentStartEvent())
+        _add_events(document, events)
+        events.append(yaml.DocumentEndEvent())
+    return str(yaml.emit([*events, yaml.StreamEndEvent()], Dumper=yaml.CSafeDumper, width=2**31 - 1))
+
+
+def _add_events(value: Any, events: list[yaml.Event]) -> None:
+    if isinstance(value, dict | list | tuple):
+        start, end = _MAPPING if isinstance(value, dict) else _SEQUENCE
+        events.append(start)
+        for item in chain.from_iterable(value.items()) if isinstance(value, dict) else value:
+            _add_events(item, events)
+        events.append(end)
+    else:
+        events.append(_scalar_event(value))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _scalar_event(value: Any) -> yaml.ScalarEvent:
+    """Text is quoted where Python's or Go's parser would take it for something else, such as y and 1e3."""
+    if not isinstance(value, str):
+        text = yaml.representer.SafeRepresenter().represent_data(value).value
+        return yaml.ScalarEvent(None, None, (True, False), text)
+    tag = _RESOLVER.resolve(yaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
+    plain = tag == _TAG + "str" and not _NOT_TEXT_IN_GO.match(value)
+    # The emitter falls back to quotes where a block would change the text.
+    return yaml.ScalarEvent(None, None, (plain, True), str(value), style="|" if "\n" in value else None)
 
 
 def load_documents(content: bytes | str, origin: str, *, go_scalars: bool = False) -> list[Any]:

@@ -1,7 +1,9 @@
 """The members of one group that has the `spread` annotation: their objects, and the check that each is as meant."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 
 import msgspec
 
@@ -173,14 +175,30 @@ class Members:
         self._copier, copier.keys = copier, self.spread.class_keys
         return [self._annotated(member, copier.copy(member.offer, part, {})) for member, part in self.parts.items()]
 
+    @cached_property
+    def samples(self) -> dict[Member, str]:
+        """The members to build for `check`, with their names. Each other member is like these in every trait.
+
+        Types of one architecture pass or fail together, unless a ClusterClass must take each by its name.
+        """
+        catalogue, alike = self._state.blueprint.cloud.catalogue, defaultdict[object, list[Member]](list)
+        for member in self.parts:
+            name, spot, _ = member.offer
+            known = catalogue.find(name) if catalogue and not self._copier else None
+            hardware = (known.architecture, bool(known.devices)) if known else name
+            alike[member.retired, hardware, spot].append(member)
+        samples = [members[n % len(members)] for n, members in enumerate(alike.values())]  # in different zones
+        by_zone = {member.offer.zone: member for member in (*self.parts, *samples) if not member.retired}
+        return {member: self.parts[member].name for member in (*samples, *by_zone.values())}
+
     def check(self, groups: Mapping[str, NodeGroup]) -> None:
-        """`groups` has what the builder made of the members, by their names."""
-        if missing := [member for member, part in self.parts.items() if part.name not in groups]:
+        """`groups` has what the builder made of the samples, by their names."""
+        if missing := [member for member, name in self.samples.items() if name not in groups]:
             spot_class = missing[0].offer.spot and self.spread.class_keys.spot_class
             problem = f"the member {self.parts[missing[0]].name} would not be a node group"
             raise InputError(f"spotClass: the ClusterClass has no worker class {spot_class}" if spot_class else problem)
-        every = {member.offer: groups[part.name] for member, part in self.parts.items()}
-        in_use = {member.offer: every[member.offer] for member in self.parts if not member.retired}
+        every = {member.offer: groups[name] for member, name in self.samples.items()}
+        in_use = {member.offer: every[member.offer] for member in self.samples if not member.retired}
         if self._copier:
             self._check_class(self._copier, every)
             self._copier.check(in_use, "zones")

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.capi.clusters import TOPOLOGY_NAME_LABELS
 from provider.capi.kinds import Kinds
 from provider.capi.references import Reference
 from provider.capi.scalables import DEPLOYMENT, POOL
@@ -30,6 +32,7 @@ from provider.spread.written import (
     WrittenGroup,
     entries_of,
     object_key,
+    only_groups,
     written_groups,
 )
 from provider.topology.objects import dig
@@ -69,11 +72,12 @@ class _Renderer:
         self._objects = [(key, each) for key, each, rendered in keyed if not (rendered and key in sources)]
         self._files = files.with_objects(each for _, each in self._objects)
         self._by_key = dict(reversed(self._objects))
+        self._manifest = cache(lambda key: self._by_key[key].manifest())
         self._kinds, self._build = kinds, build
         self._sources = {
             each.id: each
             for each in written_groups(self._files, kinds.group, SPREAD)
-            if dumps or not dig(self._by_key[each.holder].manifest(), ("metadata", "uid"))
+            if dumps or not dig(self._manifest(each.holder), ("metadata", "uid"))
         }
         self._old_members: dict[tuple[str, ...], list[WrittenGroup]] = defaultdict(list)
         for each in written_groups(self._files, kinds.group, SPREAD_OF):
@@ -86,18 +90,18 @@ class _Renderer:
     def run(self) -> Rendering:
         if not self._sources:
             return Rendering(self._files, [], [])
-        fleet, read = self._build(self._files)
+        fleet, read = self._build(only_groups(self._files, self._kinds.group, self._sources.keys()))
         groups = _by_written_id(fleet)
         for source in self._sources.values():
             with self._reporting(source):
                 self._plans[source.id] = self._plan(source, self._group(source, groups, fleet), read)
         files = self._output()
-        groups, count = _by_written_id(self._build(files)[0]) if self._plans else {}, len(self._plans)
-        for key, plan in list(self._plans.items()):
+        samples = {key: [(*key[:3], n) for n in plan.members.samples.values()] for key, plan in self._plans.items()}
+        groups = _by_written_id(self._build(only_groups(files, self._kinds.group, {*chain(*samples.values())}))[0])
+        for key, ids in samples.items():
             with self._reporting(self._sources[key]):
-                ids = ((*key[:3], part.name) for part in plan.members.parts.values())
-                plan.members.check({each[3]: groups[each] for each in ids if each in groups})
-        files = files if len(self._plans) == count else self._output()
+                self._plans[key].members.check({each[3]: groups[each] for each in ids if each in groups})
+        files = files if len(self._plans) == len(samples) else self._output()
         notes = [f"{key[3]}: {note}" for key, plan in self._plans.items() for note in plan.members.notes]
         return Rendering(files, [self._reported(files, *each) for each in self._problems], notes + self._notes)
 
@@ -137,7 +141,7 @@ class _Renderer:
             name = template["metadata"]["name"].partition("@")[0]
             if not any(key.kind.startswith(template["kind"]) and key.name == name for key in self._by_key):
                 raise InputError(f"the ClusterClass's machine template {name} is not in the files; pass it too")
-            cluster = self._by_key[source.holder].manifest()
+            cluster = self._manifest(source.holder)
             copier = EntryCopier(members.original, cluster, source.manifest, self._kinds, read, self._preview)
             added = [(entry, None) for entry in members.entries(copier)]
             owners = {each.id: each.annotation(SPREAD_OF) for each in entries_of(source.holder, cluster)}
@@ -146,7 +150,7 @@ class _Renderer:
             added = members.objects()
             new = {self._key_beside(source, manifest): manifest["metadata"]["name"] for manifest, _ in added}
             taken = (key for key in new if key in self._by_key)
-            owners = {key: dig(self._by_key[ObjectKey(*key)].manifest(), (*ANNOTATIONS, SPREAD_OF)) for key in taken}
+            owners = {key: dig(self._manifest(key), (*ANNOTATIONS, SPREAD_OF)) for key in taken}
         for key, name in new.items():
             if key in self._new_names or owners.get(key, source.name) != source.name:
                 raise InputError(f"the name {name} is taken by something else, which the output would overwrite")
@@ -159,7 +163,8 @@ class _Renderer:
 
     def _preview(self, manifests: Sequence[Manifest]) -> Fleet:
         drafts = {object_key(self._files, each): each for each in map(FileObject.generated, manifests)}
-        kept = (each for key, each in self._objects if key not in drafts and key.kind not in ("Cluster", *WORKER_KEYS))
+        others = only_groups(self._files, self._kinds.group, ()).objects
+        kept = (each for each in others if object_key(self._files, each) not in drafts)
         return self._build(self._files.with_objects([*drafts.values(), *kept]))[0]
 
     def _output(self) -> Manifests:

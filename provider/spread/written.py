@@ -1,6 +1,6 @@
 """Finds groups and topology entries as they are written in files, by an annotation that they have."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -71,6 +71,25 @@ def entries_of(key: ObjectKey, cluster: Manifest) -> Iterator[WrittenGroup]:
         entries = dig(cluster, (*WORKERS, field))
         for position, entry in enumerate(entries if isinstance(entries, list) else ()):
             yield WrittenGroup(key, kind, str(dig(entry, ("name",))), entry, (*WORKERS, field, position))
+
+
+def only_groups(files: Manifests, api_group: str, ids: Container[tuple[str, str, str, str]]) -> Manifests:
+    """The files without any other group or topology entry, and without Machines, whose Nodes would have a say."""
+    kept = []
+    for each in files.objects:
+        kind = each.kind[1] if each.kind[0] == api_group else ""
+        if kind == "Cluster" and each.mentions("workers"):
+            cluster = each.manifest()
+            entries = list(entries_of(object_key(files, each), cluster))
+            for field in {entry.keys[-2] for entry in entries}:
+                dig(cluster, WORKERS)[field] = [e.manifest for e in entries if e.keys[-2] == field and e.id in ids]
+            kept.append(FileObject.generated(cluster, each.location))
+        elif kind in WORKER_KEYS:
+            key = object_key(files, each)
+            kept += [each] if (kind, key.namespace, "", key.name) in ids else []
+        elif kind not in ("Machine", "MachineSet"):
+            kept.append(each)
+    return files.with_objects(kept)
 
 
 def dropped_members(old: Manifests, new: Manifests, api_group: str) -> list[str]:
