@@ -6,3 +6,11 @@
   pass_filenames: false
   language: python
   files: '\.(ya?ml|json)$'
+- id: capi-provider-render
+  name: Render spread node groups
+  description: Keeps a committed file up to date with the groups that it is rendered from.
+  entry: capi-provider render
+  args: [-f, source, --write, rendered.yaml]
+  pass_filenames: false
+  language: python
+  files: '\.(ya?ml|json)$'

@@ -52,7 +52,7 @@ def test_the_hook_stops_at_a_helm_template_and_its_advice_works(tmp_path, monkey
     (tmp_path / "charts/app/templates").mkdir(parents=True)
     (tmp_path / "charts/app/templates/a.yaml").write_text("kind: Secret\nmetadata:\n  name: {{ .Release.Name }}\n")
     monkeypatch.chdir(tmp_path)
-    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    hook, _ = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     command = shlex.split(hook["entry"])[1:]
     stopped = run(*command, "-o", "github")
 

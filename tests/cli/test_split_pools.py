@@ -135,6 +135,17 @@ def test_a_gpu_label_of_the_shared_kubelet_is_refused_for_a_type_without_one():
     assert "m5.xlarge has no GPU" in plain.words
 
 
+def test_the_copies_of_a_member_stay_in_its_set_and_are_not_vacated():
+    objects = aws(BUILD, annotations={OURS + "shared-max": "pool=20", OURS + "vacate": "true"})
+
+    result = run_on(objects, "split", "workers", "--shared-max", "20")
+
+    assert [group["metadata"]["annotations"] for group in result.documents] == [
+        {MIN_SIZE: "0", MAX_SIZE: "20", OURS + "shared-max": "pool=20"}
+    ] * 3
+    assert "Do not lower or remove its max" in result.words
+
+
 def test_a_shared_max_alone_needs_no_template():
     groups = run_on(aws(BUILD, min_size=1, max_size=2), "split", "workers", "--shared-max", "7").documents
 
@@ -168,6 +179,12 @@ def test_spot_on_the_other_clouds(cloud, types, zone, spot):
         (aws(BUILD), ["--instance-types=m6i.xlarg"], 2, "the nearest known one is m6i.xlarge"),
         (aws(BUILD), ["--instance-types=m5.large,m5.large"], 2, "each type once"),
         (aws(BUILD), ["--instance-types=a b"], 2, "not the name of a type"),
+        (
+            [*aws(BUILD)[:2], aws(BUILD)[2] | {"spec": None}, *aws(BUILD)[3:]],
+            ["--spot"],
+            2,
+            "workers has no spec.template",
+        ),
         (aws(BUILD, max_size=5), POOL, 2, "--shared-max 5"),
         (aws(BUILD, min_size=3), ["--shared-max=2"], 2, "below the min"),
         ([*aws(BUILD), BUILD.aws_machine_template("workers-spot")], ["--spot"], 1, "exists already"),

@@ -13,7 +13,7 @@ from provider.spread.annotation import Member
 from provider.spread.names import member_name, template_name
 from provider.spread.pool_plan import CAPACITY_TYPE, Offer
 from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, manifest
-from tests.support.commands import run, run_on
+from tests.support.commands import ROOT, run, run_on
 from tests.support.in_process import snapshot_of
 from tests.support.predictions import OURS, TYPE, ZONE, other_cloud
 from tests.support.rendering import SPREAD, annotations, groups, inner, named, rendered, spread_of
@@ -257,21 +257,24 @@ def test_commands_see_the_members_and_point_at_the_source(tmp_path):
     assert len(run("groups", "-o", "json", "-f", path).json) == 8
 
 
-def test_a_committed_output_keeps_its_members_until_they_were_retired(tmp_path):
+def test_a_committed_output_keeps_its_members_until_they_were_retired(tmp_path, monkeypatch):
     def write(**keys):
-        (tmp_path / "source.yaml").write_text(yaml.safe_dump_all(source(**keys)))
-        return run("render", "-f", tmp_path / "source.yaml", "--write", tmp_path / "out.yaml")
+        (tmp_path / "source/pool.yaml").write_text(yaml.safe_dump_all(source(**keys)))
+        return run(*hook["entry"].split()[1:], *hook["args"])
 
+    _, hook = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    (tmp_path / "source").mkdir()
+    monkeypatch.chdir(tmp_path)
     assert write()[:2] == (0, "")
-    first = (tmp_path / "out.yaml").read_text()
+    first = (tmp_path / "rendered.yaml").read_text()
     assert len(run("groups", "-o", "json", "-f", tmp_path).json) == 7
-    assert "one of the inputs" in run("render", "-f", tmp_path, "--write", tmp_path / "out.yaml").words
+    assert "one of the inputs" in run("render", "-f", tmp_path, "--write", tmp_path / "rendered.yaml").words
 
     refused = write(types=["m6i.xlarge"])
-    assert (refused.status, (tmp_path / "out.yaml").read_text()) == (1, first)
+    assert (refused.status, (tmp_path / "rendered.yaml").read_text()) == (1, first)
     assert f"would lose workers-m5-xlarge-{A}-spot" in refused.words
     assert [write(retire={"types": ["m5.xlarge"]}).status, write(types=["m6i.xlarge"]).status] == [0, 0]
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["out.yaml", "source.yaml"]
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["rendered.yaml", "source"]
 
 
 def machine_pool(kind, spec, zone, instance_type, control_plane):
