@@ -12,6 +12,9 @@ from provider.model.labels import Taint, comma_separated
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
+WITH_PROVIDER_ID = "with a provider id"
+"""Index of all the Nodes that a cloud has taken on."""
+
 
 class Node(Struct, frozen=True, gc=False):
     name: str
@@ -81,6 +84,7 @@ def _decode_node(raw: Json) -> tuple[Identity, Node]:
 def _index_node(value: Node | Broken) -> Iterator[Hashable]:
     if isinstance(value, Node) and value.provider_id:
         yield provider_key(value.provider_id)
+        yield WITH_PROVIDER_ID
 
 
 NODES: Kind[Node] = Kind("", "Node", _decode_node, _index_node, namespaced=False)

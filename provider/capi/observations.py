@@ -34,6 +34,10 @@ class Observation(Struct, frozen=True):
     hardware: str = ""
     """A hash of the machine's type or size. The first release wrote neither this nor `expected`."""
     expected: Expected | None = None
+    synced: tuple[str, ...] = ()
+    """Keys of the Machine labels that Cluster API was seen to copy to Nodes, besides those that it always copies."""
+    lost_taints: tuple[str, ...] = ()
+    """Each KEY:EFFECT that the manifests give a new Node, and that something removes once the Node is ready."""
 
 
 def check_observation(observation: Observation) -> None:

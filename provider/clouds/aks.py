@@ -20,6 +20,7 @@ from provider.clouds.contract import (
 )
 from provider.clouds.services import (
     UNBOUNDED,
+    add_default_labels,
     add_labels,
     add_service_taint,
     by_bands,
@@ -30,7 +31,7 @@ from provider.clouds.services import (
 from provider.kube.objects import Fields
 from provider.model.findings import Code, warning
 from provider.model.labels import INSTANCE_TYPE, OS, Taint
-from provider.model.machine import Hardware, KubeletSettings, Launch, Sourced
+from provider.model.machine import Hardware, KubeletSettings, Launch, MemoryOverhead, Sourced
 from provider.model.places import cite
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, NVIDIA_GPU
 
@@ -39,6 +40,14 @@ _POOL_KEYS = ("agentpool", "kubernetes.azure.com/agentpool")
 _PRIORITY = "kubernetes.azure.com/scalesetpriority"
 _CPU_BANDS = ((1000, 600), (1000, 400), (2000, 200), (UNBOUNDED, 100))
 _DEFAULT_DISK_GIB = ((64_000, 1024), (16_000, 512), (8000, 256), (0, 128))
+_OVERHEAD = MemoryOverhead(0.0175, 140 * MIB)
+_PREFIX = "kubernetes.azure.com/"
+_CLUSTER_LABELS = tuple(
+    _PREFIX + name for name in ("cluster", "azure-cni-overlay", "ebpf-dataplane", "network-policy", "podnetwork-type")
+)
+_WINDOWS_BUILD = "node.kubernetes.io/windows-build"
+_WINDOWS_BUILDS = {"Windows2019": "10.0.17763", "Windows2022": "10.0.20348", "Windows2025": "10.0.26100"}
+_PREMIUM_STORAGE_SIZE = re.compile(r"Standard_([DG]S|[A-Z]+[-0-9]+[a-z]*s)")
 _NODE_FIELDS = re.compile(r'"(vmSize|nodeLabels|nodeTaints|maxPods|podSubnetReference|scaleSetPriority|osType)"')
 
 
@@ -59,6 +68,8 @@ class _ControlPlane(Network, frozen=True):
     network_plugin: str = "azure"
     location: str = ""
     version: str = ""
+    resource_group_name: str = ""
+    node_resource_group_name: str = ""
 
 
 class Pool(Fields, frozen=True):
@@ -71,6 +82,7 @@ class Pool(Fields, frozen=True):
     os_disk_type: str = ""
     kubelet_disk_type: str = ""
     scale_set_priority: str = ""
+    os_sku: str = field(default="", name="osSKU")
 
 
 class _Spec(Pool, frozen=True):
@@ -102,6 +114,13 @@ def _describe(inputs: Inputs) -> Launch:
         default_pods=control_plane.default_pods,
         version=inputs.group.template.version or control_plane.version,
     )
+    if found:
+        owner = control_plane.resource_group_name or inputs.group.cluster_name
+        generated, group_source = (owner, found.name, control_plane.location), found.source("nodeResourceGroupName")
+        label_cluster(launch.hardware, control_plane.node_resource_group_name, generated, group_source)
+    if "osSKU" in "".join(spec.patches):  # patches are not read, so only a Node can tell the image
+        for key in (f"{_PREFIX}os-sku", _WINDOWS_BUILD):
+            launch.hardware.default_labels.pop(key, None)
     launch.taints = tuple(Sourced(taint, source("taints")) for taint in spec.taints)
     return launch
 
@@ -122,7 +141,7 @@ def describe_pool(
     if not pool.availability_zones:
         note_unread_failure_domains(inputs, source("availabilityZones"))
     # AKS accepts a size in upper or lower case. CAPZ's own machines need the exact spelling.
-    hardware = azure.describe_size(inputs, size._replace(value=CATALOGUE.spelling(size.value)))
+    hardware = azure.describe_size(inputs, size._replace(value=CATALOGUE.spelling(size.value)), _OVERHEAD)
     hardware.labels |= {INSTANCE_TYPE: size} if size.value else {}
     hardware.spot = pool.scale_set_priority == "Spot"
     add_labels(hardware, pool.node_labels, source("nodeLabels"))
@@ -133,6 +152,7 @@ def describe_pool(
         add_labels(hardware, {"kubernetes.azure.com/accelerator": "nvidia"}, size.source)
     if pool.os_type:
         add_labels(hardware, {OS: pool.os_type.lower()}, source("osType"))
+    _add_own_labels(hardware, pool, source, CATALOGUE.spelling(size.value))
     _set_disk(hardware, pool, source)
     pods = Sourced(pool.max_pods, source("maxPods")) if pool.max_pods > 0 else default_pods
     kubelet = _kubelet(hardware, pods, version)
@@ -140,7 +160,34 @@ def describe_pool(
         kubelet.system_reserved[MEMORY] = Sourced(2 * GIB, f"{_AKS} for Windows")
     if hardware.spot:
         add_service_taint(hardware, kubelet, _PRIORITY, "spot", source("scaleSetPriority"))
-    return Launch(placement, hardware, kubelet=kubelet, has_machines=False)
+    launch = Launch(placement, hardware, kubelet=kubelet, has_machines=False)
+    if pool.mode == "System":
+        mode = source("mode")
+        launch.min_size = Sourced(1, cite(f"the least size that AKS allows a System pool ({mode})", mode))
+    return launch
+
+
+def label_cluster(hardware: Hardware, node_resource_group: str, parts: tuple[str, str, str], source: str) -> None:
+    """AKS's system DaemonSets select this label. `parts` are the resource group, the cluster's name and its region."""
+    name = node_resource_group or ("_".join(("MC", *parts)) if all(parts) else "")
+    if re.fullmatch(r"[A-Za-z0-9][-A-Za-z0-9_.]*", name):
+        add_default_labels(hardware, {f"{_PREFIX}cluster": name[:63].rstrip("-_.")}, source)
+
+
+def _add_own_labels(hardware: Hardware, pool: Pool, source: Callable[[str], str], size: str) -> None:
+    hardware.cluster_label_keys = _CLUSTER_LABELS[:1] if pool.os_type == "Windows" else _CLUSTER_LABELS
+    image = pool.os_sku or ("Windows2022" if pool.os_type == "Windows" else "Ubuntu")
+    labels = {f"{_PREFIX}os-sku": image if image.startswith("Windows") else image.rstrip("0123456789")}
+    if image in _WINDOWS_BUILDS:
+        labels[_WINDOWS_BUILD] = _WINDOWS_BUILDS[image]
+    if pool.os_sku:
+        add_labels(hardware, labels, source("osSKU"))
+    add_default_labels(hardware, {f"{_PREFIX}role": "agent"} | ({} if pool.os_sku else labels), "AKS's default")
+    storage = {"storageprofile": pool.os_disk_type.lower()} if pool.os_disk_type else {}
+    if pool.os_disk_type == "Managed" and size:
+        storage["storagetier"] = "Premium_LRS" if _PREMIUM_STORAGE_SIZE.match(size) else "Standard_LRS"
+    both_spellings = {prefix + key: value for key, value in storage.items() for prefix in ("", _PREFIX)}
+    add_default_labels(hardware, both_spellings, source("osDiskType"))
 
 
 def _set_disk(hardware: Hardware, pool: Pool, source: Callable[[str], str]) -> None:

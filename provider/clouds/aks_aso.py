@@ -3,11 +3,11 @@
 from typing import cast
 
 from provider.catalogues.azure import CATALOGUE
-from provider.clouds.aks import Network, Pool, describe_pool, place_pool, set_spot
+from provider.clouds.aks import Network, Pool, describe_pool, label_cluster, place_pool, set_spot
 from provider.clouds.azure import FAILURES
 from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, PoolCopy, Spec, Variants
 from provider.clouds.services import note_own_autoscaler
-from provider.kube.objects import Fields
+from provider.kube.objects import Fields, Identity
 from provider.model.findings import ignored_setting
 from provider.model.labels import parse_taint
 from provider.model.machine import Launch, Sourced
@@ -24,12 +24,15 @@ class _EmbeddedSpec(Pool, frozen=True):
     enable_auto_scaling: bool = False
     pod_subnet_reference: Fields | None = None
     location: str = ""
+    node_resource_group: str = ""
+    owner: Identity = Identity()
     kubernetes_version: str = ""
     network_profile: Network = Network()
 
 
 class _Embedded(Fields, frozen=True):
     kind: str = ""
+    metadata: Identity = Identity()
     spec: _EmbeddedSpec = _EmbeddedSpec()
 
 
@@ -64,6 +67,11 @@ def _describe(inputs: Inputs) -> Launch:
         default_pods=network.default_pods,
         version=inputs.group.template.version or cluster.kubernetes_version,
     )
+    if found:
+        names = (each.metadata.name for each in found.spec(_Embedding).resources if each.kind == "ManagedCluster")
+        generated = (cluster.owner.name, cluster.azure_name or next(names, ""), cluster.location)
+        group_source = found.source(f"{cluster_path}nodeResourceGroup")
+        label_cluster(launch.hardware, cluster.node_resource_group, generated, group_source)
     if pool.gpu_instance_profile:  # the GPUs are partitioned, and the device plugin's settings name the slices
         launch.hardware.advertised.pop(NVIDIA_GPU, None)
     for text in pool.node_taints:

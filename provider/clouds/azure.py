@@ -27,13 +27,17 @@ from provider.clouds.sizes import set_type
 from provider.kube.objects import Fields
 from provider.model.findings import Code, warning
 from provider.model.labels import ARCH, OS, REGION, ZONE
-from provider.model.machine import Hardware, Launch, LaunchFailure, Placement, Sourced
+from provider.model.machine import Hardware, Launch, LaunchFailure, MemoryOverhead, Placement, Sourced
 from provider.model.places import cite
-from provider.model.quantity import CPU
+from provider.model.quantity import CPU, GIB, MIB
 
 _DISK_ZONE = "topology.disk.csi.azure.com/zone"
 _DEFAULT_DISK_GIB = 30
 _ARM_SIZE = re.compile(r"Standard_([A-Z]+\d+[a-z]*p[a-z]*|\w+_GB\d+)_")
+_OVERHEAD = MemoryOverhead(0.0175, 160 * MIB)
+# No node of the GPU, HPC and very large series was measured, and their listed memory is often rounded.
+_UNMEASURED_SIZE = re.compile(r"Standard_[HMN]")
+_CONFIDENTIAL_SIZE = re.compile(r"Standard_(DC|EC|NCC)")
 _EXHAUSTED = (
     "ZonalAllocationFailed",
     "OverconstrainedZonalAllocationRequest",
@@ -141,12 +145,16 @@ def place(inputs: Inputs, region: Sourced[str] | None, zones: Sequence[str], sou
     return placement
 
 
-def describe_size(inputs: Inputs, size: Sourced[str]) -> Hardware:
+def describe_size(inputs: Inputs, size: Sourced[str], overhead: MemoryOverhead = _OVERHEAD) -> Hardware:
     hardware = reported_hardware(inputs)
     hardware.accelerated = bool(GPU_SIZE.match(size.value))
     set_type(hardware, CATALOGUE, size)
     if _ARM_SIZE.match(size.value):
         hardware.labels.setdefault(ARCH, Sourced("arm64", cite(f"{size.source}, an Arm size", size.source)))
+    if _CONFIDENTIAL_SIZE.match(size.value):
+        hardware.memory_overhead = MemoryOverhead(0.04, GIB + 320 * MIB)  # the kernel keeps up to 1 GiB unencrypted
+    elif not (_UNMEASURED_SIZE.match(size.value) or _ARM_SIZE.match(size.value)):
+        hardware.memory_overhead = overhead
     # For a constrained size, CAPZ wrongly reports the vCPUs of the parent size.
     if (vcpus := constrained_vcpus(size.value)) and CPU in hardware.advertised:
         hardware.advertised[CPU] = Sourced(vcpus * 1000, cite(f"{size.source}, a constrained size", size.source))

@@ -20,14 +20,20 @@ from provider.clouds.contract import (
 from provider.clouds.sizes import set_type
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, REGION, ZONE
-from provider.model.machine import Hardware, Launch, Placement, Sourced
+from provider.model.machine import Hardware, Launch, MemoryOverhead, Placement, Sourced
 from provider.model.places import cite
-from provider.model.quantity import NVIDIA_GPU
+from provider.model.quantity import GIB, MIB, NVIDIA_GPU
 
 _DISK_ZONE = "topology.gke.io/zone"
 _DEFAULT_DISK_GIB = 30
 _ARM_SERIES = ("t2a-", "c4a-", "n4a-", "a4x-")
 _GPU_SERIES = ("a2-", "a3-", "a4-", "a4x-", "g2-", "g4-")
+_OVERHEAD = MemoryOverhead(0.0175, 160 * MIB)
+# A confidential VM keeps up to 1 GiB unencrypted for its devices. Only AMD's SEV was measured.
+_SEV_OVERHEAD = MemoryOverhead(0.0175, GIB + 224 * MIB)
+_CONFIDENTIAL_OVERHEAD = MemoryOverhead(0.04, GIB + 320 * MIB)
+_OVERHEADS = dict.fromkeys(("", "Disabled"), _OVERHEAD)
+_OVERHEADS |= dict.fromkeys(("Enabled", "AMDEncryptedVirtualization"), _SEV_OVERHEAD)
 
 
 class _Accelerator(Fields, frozen=True):
@@ -39,6 +45,7 @@ class _Spec(Fields, frozen=True):
     root_device_size: int = 0
     preemptible: bool = False
     provisioning_model: str = ""
+    confidential_compute: str = ""
     guest_accelerators: tuple[_Accelerator, ...] = ()
 
 
@@ -63,6 +70,7 @@ def _describe(inputs: Inputs) -> Launch:
 
     hardware = describe_type(inputs, Sourced(spec.instance_type, source("instanceType")))
     hardware.spot = spec.preemptible or spec.provisioning_model == "Spot"
+    hardware.memory_overhead = _OVERHEADS.get(spec.confidential_compute, _CONFIDENTIAL_OVERHEAD)
     if (gpus := sum(accelerator.count for accelerator in spec.guest_accelerators)) > 0:
         hardware.advertised[NVIDIA_GPU] = Sourced(gpus, source("guestAccelerators"))
     disk_source = source("rootDeviceSize") if spec.root_device_size else "CAPG's default disk size"

@@ -1,9 +1,11 @@
 """GCPManagedMachinePool, a GKE node pool, and what GKE does to its nodes."""
 
+import math
 import re
 
 from msgspec import field
 
+from provider.capi.resources import Resource
 from provider.catalogues.gcp import CATALOGUE, TPU
 from provider.clouds import gcp
 from provider.clouds.contract import (
@@ -18,6 +20,7 @@ from provider.clouds.contract import (
 )
 from provider.clouds.services import (
     UNBOUNDED,
+    add_default_labels,
     add_labels,
     add_service_taint,
     by_bands,
@@ -28,7 +31,7 @@ from provider.clouds.services import (
 from provider.kube.objects import Fields
 from provider.model.findings import Code, warning
 from provider.model.labels import ARCH, OS, Taint
-from provider.model.machine import Hardware, KubeletSettings, Launch, Placement, Sourced
+from provider.model.machine import Hardware, KubeletSettings, Launch, MemoryOverhead, Placement, Sourced
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, NVIDIA_GPU
 
 _GKE = "GKE's reservation"
@@ -38,6 +41,20 @@ _DEFAULT_DISK_GIB = 100
 _NAME_LENGTH = 39
 _CPU_BANDS = ((1000, 600), (1000, 100), (2000, 50), (UNBOUNDED, 25))
 _SHARED_CORE = re.compile(r"e2-(custom-)?(micro|small|medium)\b")
+_PREFIX = "cloud.google.com/"
+_WORKLOAD_IDENTITY_LABELS = ("iam.gke.io/gke-metadata-server-enabled", f"{_PREFIX}gke-netd-ready")
+# GKE's system DaemonSets select these, and which of them a node has follows from the cluster's add-ons.
+_ADD_ON_LABELS = (
+    *_WORKLOAD_IDENTITY_LABELS,
+    "addon.gke.io/node-local-dns-ds-ready",
+    "node.kubernetes.io/kube-proxy-ds-ready",
+    "node.kubernetes.io/masq-agent-ds-ready",
+    "projectcalico.org/ds-ready",
+)
+_DEFAULT_DISK_TYPES = {
+    "pd-balanced": re.compile(r"e2|n1|n2d?|t2[ad]|c[23]d?|m[123]|[ag]2"),
+    "hyperdisk-balanced": re.compile(r"[a-z]4[a-z]?"),
+}
 _GPU_MODELS = {
     "a2-highgpu": "nvidia-tesla-a100",
     "a2-megagpu": "nvidia-tesla-a100",
@@ -71,6 +88,7 @@ class _Spec(Fields, frozen=True):
     max_pods_per_node: int = 0
     disk: int = field(default=0, name="diskSizeGB")
     disk_size_gb: int = 0
+    disk_type: str = ""
     image_type: str = ""
     spot: bool = False
     preemptible: bool = False
@@ -78,8 +96,17 @@ class _Spec(Fields, frozen=True):
     node_security: _Security = _Security()
 
 
+class _WorkloadIdentity(Fields, frozen=True):
+    workload_pool: str = ""
+
+
+class _ClusterSecurity(Fields, frozen=True):
+    workload_identity_config: _WorkloadIdentity = _WorkloadIdentity()
+
+
 class _ControlPlane(Fields, frozen=True):
     location: str = ""
+    cluster_security: _ClusterSecurity = _ClusterSecurity()
 
 
 def _describe(inputs: Inputs) -> Launch:
@@ -99,7 +126,14 @@ def _describe(inputs: Inputs) -> Launch:
         if chosen:
             add_labels(hardware, {f"cloud.google.com/gke-{market}": "true"}, source(market))
 
+    control_plane = inputs.cluster_object("GCPManagedControlPlane")
+    _add_own_labels(inputs, spec, hardware, name, control_plane)
+    # The kernel's 64 MiB of DMA buffers exist only on a machine with more than 3 GiB.
+    small = MEMORY in hardware.advertised and hardware.advertised[MEMORY].value <= 3 * GIB
+    hardware.memory_overhead = MemoryOverhead(0.0175, (64 if small else 128) * MIB)
+
     kubelet = _kubelet(hardware, name.value)
+    _set_filesystem(kubelet, spec.image_type.upper())
     if spec.max_pods_per_node > 0:
         kubelet.max_pods = Sourced(spec.max_pods_per_node, source("maxPodsPerNode"))
     _mark_special_hardware(hardware, kubelet, name)
@@ -109,16 +143,47 @@ def _describe(inputs: Inputs) -> Launch:
     if spec.node_security.sandbox_type == "GVISOR":
         add_service_taint(hardware, kubelet, "sandbox.gke.io/runtime", "gvisor", source("nodeSecurity.sandboxType"))
     taints = tuple(Sourced(taint, source("kubernetesTaints")) for taint in spec.kubernetes_taints)
-    return Launch(_place(inputs, spec), hardware, taints, kubelet=kubelet, has_machines=False)
+    return Launch(_place(inputs, spec, control_plane), hardware, taints, kubelet=kubelet, has_machines=False)
 
 
-def _place(inputs: Inputs, spec: _Spec) -> Placement:
+def _add_own_labels(
+    inputs: Inputs, spec: _Spec, hardware: Hardware, name: Sourced[str], control_plane: Resource | None
+) -> None:
+    source = inputs.template.source
+    family = name.value.partition("-")[0].replace("custom", "n1")
+    add_labels(hardware, {f"{_PREFIX}machine-family": family}, name.source)
+    market = "spot" if spec.spot else "preemptible" if spec.preemptible else "standard"
+    add_labels(hardware, {f"{_PREFIX}gke-provisioning": market}, source("preemptible" if spec.preemptible else "spot"))
+    defaults = {"gke-os-distribution": "cos", "gke-container-runtime": "containerd"}
+    if disk := next((disk for disk, families in _DEFAULT_DISK_TYPES.items() if families.fullmatch(family)), ""):
+        defaults["gke-boot-disk"] = disk
+    add_default_labels(hardware, {_PREFIX + key: value for key, value in defaults.items()}, "GKE's default")
+    if spec.disk_type:
+        add_labels(hardware, {f"{_PREFIX}gke-boot-disk": spec.disk_type}, source("diskType"))
+    if distribution := spec.image_type.lower().removesuffix("_containerd"):
+        add_labels(hardware, {f"{_PREFIX}gke-os-distribution": distribution}, source("imageType"))
+    if distribution.startswith("windows"):
+        return
+    hardware.cluster_label_keys = _ADD_ON_LABELS
+    if control_plane and control_plane.spec(_ControlPlane).cluster_security.workload_identity_config.workload_pool:
+        field_source = control_plane.source("clusterSecurity.workloadIdentityConfig")
+        add_default_labels(hardware, dict.fromkeys(_WORKLOAD_IDENTITY_LABELS, "true"), field_source)
+
+
+def _set_filesystem(kubelet: KubeletSettings, image: str) -> None:
+    """Container-Optimized OS has two root partitions of 2 GiB, and its Arm build takes 64 MiB more."""
+    if image.startswith("UBUNTU"):
+        kubelet.filesystem_share, kubelet.filesystem_fixed = 0.969, 1280 * MIB
+    elif not image.startswith("WINDOWS"):
+        kubelet.filesystem_share, kubelet.filesystem_fixed = 1 - 0.015635, 4416 * MIB
+
+
+def _place(inputs: Inputs, spec: _Spec, control_plane: Resource | None) -> Placement:
     """The control plane's location is a region or a zone. If it is a zone, a pool that names no zone runs there."""
     zones, source = spec.node_locations, inputs.template.source("nodeLocations")
     if not zones:
         note_unread_failure_domains(inputs, source)
     region: Sourced[str] | None
-    control_plane = inputs.cluster_object("GCPManagedControlPlane")
     if control_plane and (location := control_plane.spec(_ControlPlane).location):
         region = Sourced("-".join(location.split("-")[:2]), control_plane.source("location"))
         if not zones and location != region.value:
@@ -152,11 +217,11 @@ def _kubelet(hardware: Hardware, name: str) -> KubeletSettings:
     """Pools created at 1.37 or later reserve less. An upgraded one does not, and no field tells the two apart."""
     kubelet = KubeletSettings(eviction={MEMORY: Sourced(100 * MIB, _GKE), DISK: Sourced(0.1, _GKE)})
     disk = hardware.advertised[DISK].value
-    reserved = {DISK: min(disk // 2, 6 * GIB + disk * 35 // 100, 100 * GIB)}
+    reserved = {DISK: math.ceil(min(disk // 2, 6 * GIB + disk * 35 // 100, 100 * GIB) / GIB) * GIB}
     if cpu := hardware.advertised.get(CPU):
         reserved[CPU] = 1060 if _SHARED_CORE.match(name) else by_bands(cpu.value, _CPU_BANDS)
     if memory := hardware.advertised.get(MEMORY):
-        reserved[MEMORY] = 255 * MIB if memory.value < GIB else memory_by_bands(memory.value)
+        reserved[MEMORY] = 255 * MIB if memory.value < GIB else memory_by_bands(memory.value, 1000 * MIB)
     kubelet.kube_reserved = {resource: Sourced(amount, _GKE) for resource, amount in reserved.items()}
     return kubelet
 

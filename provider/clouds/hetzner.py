@@ -4,6 +4,7 @@ from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Variants, d
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, INSTANCE_TYPE, REGION
 from provider.model.machine import Launch, Sourced
+from provider.model.quantity import GIB, MEMORY
 
 _CSI_LOCATION = "csi.hetzner.cloud/location"
 _ARCHITECTURES = {"cax": "arm64", "cx": "amd64", "cpx": "amd64", "ccx": "amd64"}
@@ -29,6 +30,9 @@ def _describe(inputs: Inputs) -> Launch:
         location = inputs.only_zone(placement, placement.failure_domains, cluster.source("controlPlaneRegions"), "fsn1")
     if location and inputs.check_zone(placement, location, "fsn1"):
         placement.labels |= {REGION: location, _CSI_LOCATION: location}
+    # The provider writes Hetzner's GiB with the suffix G.
+    if (memory := launch.hardware.advertised.get(MEMORY)) and memory.value % 10**9 == 0:
+        launch.hardware.advertised[MEMORY] = Sourced(memory.value // 10**9 * GIB, memory.source)
     if name := inputs.template.spec(_Spec).type:
         labels[INSTANCE_TYPE] = Sourced(name, inputs.template.source("type"))
         if arch := _ARCHITECTURES.get(name.rstrip("0123456789")):

@@ -9,7 +9,7 @@ from provider.model.quantity import GIB, MIB
 Bands = tuple[tuple[int, int], ...]
 """The width of each band, with the share of it that is reserved, in hundredths of a percent."""
 UNBOUNDED = 2**63
-_MEMORY_BANDS: Bands = ((4 * GIB, 2500), (4 * GIB, 2000), (8 * GIB, 1000), (112 * GIB, 600), (UNBOUNDED, 200))
+_MEMORY_BANDS: Bands = ((4, 2500), (4, 2000), (8, 1000), (112, 600), (UNBOUNDED, 200))
 
 
 def by_bands(amount: int, bands: Bands) -> int:
@@ -20,13 +20,17 @@ def by_bands(amount: int, bands: Bands) -> int:
     return reserved
 
 
-def memory_by_bands(memory: int) -> int:
-    """The memory that GKE reserves, as did AKS before 1.29."""
-    return by_bands(memory, _MEMORY_BANDS) // MIB * MIB
+def memory_by_bands(memory: int, unit: int = GIB) -> int:
+    """The memory that AKS reserved before 1.29. GKE reserves the same, but its `unit` for the bands is 1000 MiB."""
+    return by_bands(memory, tuple((width * unit, share) for width, share in _MEMORY_BANDS)) // MIB * MIB
 
 
 def add_labels(hardware: Hardware, labels: dict[str, str], source: str) -> None:
     hardware.labels |= {key: Sourced(value, source) for key, value in labels.items()}
+
+
+def add_default_labels(hardware: Hardware, labels: dict[str, str], source: str) -> None:
+    hardware.default_labels |= {key: Sourced(value, source) for key, value in labels.items()}
 
 
 def add_service_taint(hardware: Hardware, kubelet: KubeletSettings, key: str, value: str, source: str) -> None:

@@ -113,7 +113,10 @@ class Request(Rule, frozen=True):
         larger = "a larger disk" if self.resource == DISK else "larger machines"
         most = room.left // MIB * MIB if is_bytes(self.resource) else room.left
         smaller = f"request at most {format_amount(self.resource, most)}" if most else "drop the request"
-        return f"{smaller}{f' ({self.origin})' if self.origin else ''}, or give the group {larger}"
+        fix = f"{smaller}{f' ({self.origin})' if self.origin else ''}, or give the group {larger}"
+        if "/" in self.resource:  # a device plugin may offer each device several times, as with time-slicing
+            fix += f"; if its nodes offer more, as when they share devices, add {OURS}resources: {self.resource}=N"
+        return fix
 
 
 class Ports(Rule, frozen=True):

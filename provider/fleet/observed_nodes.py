@@ -1,29 +1,29 @@
 """Finds the real Nodes from which a group's template can learn, and decides what to remember of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from provider.capi.annotations import Overrides
 from provider.capi.kinds import Kinds
-from provider.capi.machines import Machine, in_cluster
-from provider.capi.nodes import Node, find_node
+from provider.capi.machines import Machine, in_cluster, provider_key
+from provider.capi.nodes import NODES, WITH_PROVIDER_ID, Node, find_node
 from provider.capi.observations import Observation
-from provider.capi.scalables import POOL, Scalable
+from provider.capi.scalables import CANDIDATES, POOL, Scalable
 from provider.capi.state import OBSERVED_NODE, NewerFormatError, read_observations, write_observation
 from provider.fleet.checks.stored import ignored_observed_node
 from provider.fleet.members import Membership
 from provider.kube.store import View
 from provider.model.findings import Finding
-from provider.model.labels import DEPRECATED_TWIN, INSTANCE_TYPE, REGION, ZONE, either_spelling
+from provider.model.labels import DEPRECATED_TWIN, INSTANCE_TYPE, OS, REGION, ZONE, either_spelling
 from provider.model.machine import Hardware, Labels, Sourced, plain
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amounts
 from provider.predict.blueprint import Blueprint, Revision, decide_whether_it_joins, read_revision
 from provider.predict.carry_over import expectation
 from provider.predict.identity import hardware_hash, lineage_hash
 from provider.predict.label_rules import is_label, teachable_labels
-from provider.predict.learning import can_teach, differs_materially, observe, recall
+from provider.predict.learning import can_teach, differs_materially, lost_taints, observe, recall
 from provider.predict.template import ObservedNode
 
 _PLACE_KEYS = (ZONE, REGION, DEPRECATED_TWIN[ZONE], DEPRECATED_TWIN[REGION])
@@ -63,7 +63,9 @@ def read_observed_nodes(
     seen, latest = None, remembered
     if nodes:
         seen = observe(nodes, revision, remembered)
-        seen = replace(seen, hardware=machine, expected=expectation(blueprint, seen.capacity))
+        written = [taint for taint, _ in (*blueprint.kubelet.taints, *blueprint.launch.taints)]
+        lost = lost_taints([*written, *group.template.taints], nodes, remembered)
+        seen = replace(seen, hardware=machine, expected=expectation(blueprint, seen.capacity), lost_taints=lost)
         latest = seen if not remembered or differs_materially(seen, remembered) else remembered
     to_save: dict[str, str | None] | None = None
     if latest and latest != as_stored and may_write and not view.waiting:
@@ -79,6 +81,35 @@ def read_observed_nodes(
 
 
 def read_domain_labels(view: View, kinds: Kinds, group: Scalable, blueprint: Blueprint) -> Labels:
+    """The labels that Nodes of other groups in the Cluster can supply."""
+    return _add_on_labels(view, kinds, group, blueprint) | _zone_labels(view, kinds, group, blueprint)
+
+
+def _add_on_labels(view: View, kinds: Kinds, group: Scalable, blueprint: Blueprint) -> Labels:
+    """The labels that a managed service gives every Linux Node of a cluster, depending on its add-ons."""
+    if keys := blueprint.launch.hardware.cluster_label_keys:
+        for node in _cluster_nodes(view, kinds, group):
+            found = {key: node.labels[key] for key in keys if key in node.labels and is_label(key, node.labels[key])}
+            if node.labels.get(OS) != "windows" and (found or node.ready):
+                return {key: Sourced(value, f"Node/{node.name}, in the same Cluster") for key, value in found.items()}
+    return {}
+
+
+def _cluster_nodes(view: View, kinds: Kinds, group: Scalable) -> Iterator[Node]:
+    """The Nodes of the Cluster's pools, and then those of no pool. The caller stops early, and so depends on few."""
+    pools = [each for each in view.find(kinds.scalables[POOL], CANDIDATES) if isinstance(each, Scalable)]
+    foreign: set[str] = set()
+    for pool in sorted(pools, key=lambda each: each.id):
+        if (pool.id.namespace, pool.cluster_name) == (group.id.namespace, group.cluster_name):
+            yield from filter(None, (find_node(view, provider_id) for provider_id in pool.provider_ids))
+        else:
+            foreign.update(pool.provider_ids)
+    foreign = set(map(provider_key, foreign))
+    nodes = (each for each in view.find(NODES, WITH_PROVIDER_ID) if isinstance(each, Node))
+    yield from sorted((n for n in nodes if provider_key(n.provider_id) not in foreign), key=lambda node: node.name)
+
+
+def _zone_labels(view: View, kinds: Kinds, group: Scalable, blueprint: Blueprint) -> Labels:
     """For a failure domain whose zone or region only a Node can name. Any Machine of the cluster will do."""
     placement, domains = blueprint.launch.placement, group.template.failure_domains
     if {ZONE, REGION} <= placement.labels.keys() or not placement.single_zone or len(domains) != 1:

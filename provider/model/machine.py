@@ -86,6 +86,8 @@ class Hardware(Struct):
     """Replaces `network_pods` as the limit of an EKS managed node group, if the VPC CNI's settings change it."""
     cluster_label_keys: tuple[str, ...] = ()
     """Labels that follow from the cluster's add-ons, so that any Node of the Cluster can supply them."""
+    default_labels: Labels = {}
+    """Labels that follow from the cloud's defaults and not from a manifest, so that a real Node wins over them."""
 
 
 class Launch(Struct):

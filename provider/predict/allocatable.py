@@ -34,7 +34,7 @@ class Budget(NamedTuple):
 
 
 def vm_overhead(advertised: int) -> int:
-    """Memory that the kernel never reports.
+    """Memory that the kernel never reports, on a platform that has no rule of its own.
 
     Its record of each page takes 1.6%, and a hypervisor up to 2.4% more. Firmware, the kernel's image
     and its DMA buffers take a fixed amount, which shrinks on small machines.
@@ -55,15 +55,23 @@ def estimate(hardware: Hardware, kubelet: KubeletSettings) -> dict[str, Budget]:
         advertised.setdefault(DISK, kubelet.root_volume)
     budgets = {resource: Budget(amount) for resource, amount in advertised.items()}
     if memory := advertised.get(MEMORY):
-        budgets[MEMORY] = Budget(memory, Step("VM overhead", vm_overhead(memory.value), "estimate"))
+        budgets[MEMORY] = Budget(memory, Step("VM overhead", _memory_overhead(memory.value, hardware), "estimate"))
     if disk := advertised.get(DISK):
-        usable = int(disk.value * kubelet.filesystem_share) // _KIB * _KIB
+        usable = max(0, int(disk.value * kubelet.filesystem_share) - kubelet.filesystem_fixed) // _KIB * _KIB
         budgets[DISK] = Budget(disk, Step("file system", disk.value - usable, "estimate"))
     for resource in budgets.keys() & {CPU, MEMORY, DISK}:
         budget = budgets[resource]
         budgets[resource] = budget._replace(withheld=withheld_steps(resource, budget.capacity, hardware, kubelet))
     budgets[PODS] = Budget(_pods(hardware, kubelet))
     return budgets
+
+
+def _memory_overhead(advertised: int, hardware: Hardware) -> int:
+    """The platforms' rules were measured on Linux only."""
+    rule, system = hardware.memory_overhead, hardware.labels.get(OS)
+    if rule is None or (system and system.value == "windows"):
+        return vm_overhead(advertised)
+    return min(advertised, int(advertised * rule.share) + rule.fixed) // MIB * MIB
 
 
 def withheld_steps(resource: str, capacity: int, hardware: Hardware, kubelet: KubeletSettings) -> tuple[Step, ...]:

@@ -36,6 +36,11 @@ def is_startup_taint(taint: Taint) -> bool:
     return bool(_STARTUP_TAINT.search(taint.key))
 
 
+def taint_id(taint: Taint) -> str:
+    """A Node has at most one taint of each key and effect."""
+    return f"{taint.key}:{taint.effect}"
+
+
 def names_a_place(key: str) -> bool:
     return bool(_LOCATION.search(key))
 

@@ -1,19 +1,19 @@
 """What a group's real Nodes teach about its next one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from provider.capi.nodes import Node
 from provider.capi.observations import Observation, check_amounts
 from provider.capi.scalables import Scalable
-from provider.model.labels import GPU_LABEL, INSTANCE_TYPE, either_spelling
+from provider.model.labels import GPU_LABEL, INSTANCE_TYPE, Taint, either_spelling
 from provider.model.machine import Hardware, plain
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amount, parse_amounts
 from provider.predict.blueprint import Blueprint, Revision
 from provider.predict.carry_over import expectation
 from provider.predict.identity import fingerprints_at_other_versions
-from provider.predict.label_rules import is_label, is_startup_taint, teachable_labels
+from provider.predict.label_rules import is_label, is_startup_taint, is_synced, taint_id, teachable_labels
 
 MATERIAL_CHANGE = 0.01
 _GPU_HOST_LABELS = (GPU_LABEL, "nvidia.com/gpu.present")
@@ -54,12 +54,25 @@ def observe(nodes: Sequence[Node], revision: Revision, remembered: Observation |
         allocatable=smallest.allocatable,
         labels={key: value for key, value in shared.items() if key not in particular and is_label(key, value)},
         particular=tuple(sorted(particular)),
+        synced=tuple(sorted({key for node in nodes for key in node.synced_labels if not is_synced(key)})),
     )
+
+
+def lost_taints(written: Iterable[Taint], nodes: Sequence[Node], remembered: Observation | None) -> tuple[str, ...]:
+    """The written taints that all the ready Nodes have lost. One new Node that still has one does not undo that."""
+    before = remembered.lost_taints if remembered else ()
+    lost = set()
+    for key in {taint_id(taint) for taint in written if not is_startup_taint(taint)}:
+        lacking = [key not in map(taint_id, node.taints) for node in nodes]
+        if all(lacking) or (key in before and any(lacking)):
+            lost.add(key)
+    return tuple(sorted(lost))
 
 
 def differs_materially(new: Observation, old: Observation) -> bool:
     return (
         (new.fingerprint, new.placement, new.labels) != (old.fingerprint, old.placement, old.labels)
+        or (new.synced, new.lost_taints) != (old.synced, old.lost_taints)
         or not set(new.particular) <= set(old.particular)
         or _amounts_differ(new.capacity, old.capacity)
         or _amounts_differ(new.allocatable, old.allocatable)

@@ -29,7 +29,7 @@ from provider.predict.allocatable import Budget
 from provider.predict.blueprint import Blueprint
 from provider.predict.carry_over import lasting_labels
 from provider.predict.contradictions import check_labels, check_resources
-from provider.predict.label_rules import is_startup_taint, is_synced, is_zonal
+from provider.predict.label_rules import is_label, is_startup_taint, is_synced, is_zonal, taint_id
 from provider.predict.resources import ObservedNode as ObservedNode
 from provider.predict.resources import machine_resources, overridden
 
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
     own: ObservedNode | None = None
     """The group's own Node, live or remembered, if the group still has that Node's zone and subnet."""
     domain_labels: Labels | None = None
-    """Zone and region, from any Node in the group's failure domain."""
+    """Zone and region, from any Node in the group's failure domain, and add-ons' labels, from any in the Cluster."""
 
 
 class Template(Struct, frozen=True):
@@ -79,7 +79,9 @@ def predict(
     findings: list[Finding] = []
     evidence = evidence._replace(own=_with_lasting_labels(evidence.own, blueprint))
     name = f"template-{hashlib.sha256(str(group.id).encode()).hexdigest()[:12]}"
-    written = _with_twins(_written_labels(group, blueprint, findings))
+    observations = [each.observation for each in (evidence.own, evidence.resources) if each]
+    also_synced = {key for each in observations for key in each.synced}
+    written = _with_twins(_written_labels(group, blueprint, also_synced, findings))
     defaults = {
         ARCH: default_arch,
         OS: Sourced("linux", "the default"),
@@ -87,7 +89,9 @@ def predict(
     }
     stated = written | _contradictions(written, evidence.own, findings)
     seen = _with_twins(_seen_labels(blueprint, evidence))
-    labels = _with_twins(defaults) | seen | stated | _with_twins(overrides.labels)
+    labels = (
+        _with_twins(defaults) | _default_labels(blueprint, evidence) | seen | stated | _with_twins(overrides.labels)
+    )
     _follow_zone(labels, written, blueprint, overrides)
     machine = machine_resources(blueprint, evidence.resources, labels)
     resources = overridden(machine, overrides)
@@ -96,7 +100,7 @@ def predict(
     return Template(
         name=name,
         labels=dict(sorted(labels.items())),
-        taints=_taints(group, overrides, blueprint, findings),
+        taints=_taints(group, overrides, blueprint, observations[0].lost_taints if observations else (), findings),
         resources=resources,
         kubelet_version=group.template.version,
         findings=tuple(findings),
@@ -107,13 +111,13 @@ def _with_twins(labels: Labels) -> Labels:
     return {TWIN[key]: value for key, value in labels.items() if key in TWIN} | labels
 
 
-def _written_labels(group: Scalable, blueprint: Blueprint, findings: list[Finding]) -> Labels:
+def _written_labels(group: Scalable, blueprint: Blueprint, also_synced: set[str], findings: list[Finding]) -> Labels:
     source = field_source(group.id.kind, group.id.name, "spec.template.metadata.labels")
     launch = blueprint.launch
     synced = {
         key: Sourced(value, source)
         for key, value in group.template.labels.items()
-        if launch.has_machines and is_synced(key)
+        if launch.has_machines and (is_synced(key) or key in also_synced)
     }
     # The cloud controller labels a Node after the kubelet has registered it, so its values win.
     from_cloud = _with_twins(launch.hardware.labels | launch.placement.labels)
@@ -125,6 +129,13 @@ def _written_labels(group: Scalable, blueprint: Blueprint, findings: list[Findin
             findings.append(ignored_setting(label.source, failure))
             del labels[key]
     return labels
+
+
+def _default_labels(blueprint: Blueprint, evidence: Evidence) -> Labels:
+    """A Node of the same templates shows all that the cloud sets, so a default that it lacks does not apply."""
+    if evidence.resources and not evidence.resources.other_version:
+        return {}
+    return {key: label for key, label in blueprint.launch.hardware.default_labels.items() if is_label(key, label.value)}
 
 
 def _with_lasting_labels(observed_node: ObservedNode | None, blueprint: Blueprint) -> ObservedNode | None:
@@ -181,7 +192,7 @@ def _follow_zone(labels: Labels, written: Labels, blueprint: Blueprint, override
 
 
 def _taints(
-    group: Scalable, overrides: Overrides, blueprint: Blueprint, findings: list[Finding]
+    group: Scalable, overrides: Overrides, blueprint: Blueprint, lost: tuple[str, ...], findings: list[Finding]
 ) -> tuple[Sourced[Taint], ...]:
     source = field_source(group.id.kind, group.id.name, "spec.template.spec.taints")
     written = [*blueprint.kubelet.taints]
@@ -190,5 +201,5 @@ def _taints(
             written.append(Sourced(parse_taint(str(taint.value)), taint.source))
         except ValueError as failure:
             findings.append(ignored_setting(taint.source, failure))
-    lasting = [taint for taint in written if not is_startup_taint(taint.value)]
+    lasting = [taint for taint in written if not (is_startup_taint(taint.value) or taint_id(taint.value) in lost)]
     return tuple({(taint.value.key, taint.value.effect): taint for taint in lasting + overrides.taints}.values())

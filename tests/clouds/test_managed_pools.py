@@ -104,7 +104,7 @@ def test_a_gke_pool():
     wanted |= {"cloud.google.com/gke-spot": "true", "cloud.google.com/gke-nodepool": "workers"}
     assert wanted.items() <= seen.labels.items()
     assert (advertised(seen), seen.taints, is_spot(seen)) == ((8, 32, 200), ["team=ml:NoExecute"], True)
-    assert (seen.capacity["pods"], seen.withheld("cpu"), seen.withheld("memory")) == (32, 90, (3645 + 100) * MIB)
+    assert (seen.capacity["pods"], seen.withheld("cpu"), seen.withheld("memory")) == (32, 90, (3606 + 100) * MIB)
     assert seen.withheld("ephemeral-storage") == 76 * GIB + seen.capacity["ephemeral-storage"] // 10
 
 

@@ -241,3 +241,42 @@ def test_a_damaged_memory_is_replaced_and_a_newer_one_left_alone(group, predict,
 
     world.annotate("MachineDeployment", "workers", {OBSERVED: '{"version": 1, "capacity": 3}'})
     eventually(lambda: group.remembered().get("node") == "one")
+
+
+def test_a_label_that_cluster_api_is_seen_to_sync_follows_the_manifests_and_is_remembered():
+    world = MemoryWorld()
+    group = Group(world, aws(BUILD, machine_labels={"example.com/team": "data", "unsynced": "x"}))
+    assert "example.com/team" not in world.predict().labels
+    group.join("one", {"example.com/team": "data"}, annotations={f"{GROUP}/labels-from-machine": "example.com/team"})
+    live = world.predict()
+    changes = {"metadata": {"annotations": live.group.state.observed_nodes.to_save}}
+    changes["spec"] = {"template": {"metadata": {"labels": {"example.com/team": "web"}}}}
+    world.patch("MachineDeployment", "workers", changes)
+    group.leave("one")
+
+    assert (live.labels["example.com/team"], "unsynced" in live.labels) == ("data", False)
+    assert world.predict().labels["example.com/team"] == "web"
+
+
+def test_a_taint_that_all_ready_nodes_have_lost_is_left_out_until_all_have_it_again():
+    def taints():
+        seen = world.predict()
+        annotations = seen.group.state.observed_nodes.to_save or {}
+        world.patch("MachineDeployment", "workers", {"metadata": {"annotations": annotations}})
+        return [taint.partition(":")[0] for taint in seen.taints]
+
+    kept, by_kubelet, by_machine = ({"key": key, "effect": "NoSchedule"} for key in ("kept", "kubelet", "machine"))
+    world, bootstrap = MemoryWorld(), BUILD.kubeadm_config_template(taints=[kept, by_kubelet])
+    machine = {"template": {"spec": {"taints": [by_machine | {"propagation": "OnInitialization"}]}}}
+    group = Group(world, aws(BUILD, bootstrap=bootstrap, spec=machine))
+    assert taints() == ["kept", "kubelet", "machine"]
+    group.join("old", spec={"taints": [kept]})
+    assert taints() == ["kept"]
+    group.leave("old")
+    assert taints() == ["kept"]
+
+    group.join("untainted-by-hand")
+    group.join("new", spec={"taints": [kept, by_kubelet, by_machine]})
+    assert taints() == ["kept"]
+    group.leave("untainted-by-hand")
+    assert taints() == ["kept", "kubelet", "machine"]

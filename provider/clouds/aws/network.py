@@ -6,10 +6,13 @@ from msgspec import field
 
 from provider.clouds.contract import Inputs
 from provider.kube.objects import Fields
+from provider.kube.yaml_documents import load_documents
 from provider.model.ec2 import Filter, Subnet, SubnetQuery, ZonesQuery
+from provider.model.errors import InputError
 from provider.model.facts import Fact
+from provider.model.findings import ignored_setting
 from provider.model.labels import REGION, ZONE
-from provider.model.machine import Placement, Sourced
+from provider.model.machine import Placement, Sourced, plain
 
 EKS_CONTROL_PLANE = "AWSManagedControlPlane"
 ZONE_ID = "topology.k8s.aws/zone-id"
@@ -70,6 +73,11 @@ class _VpcCni(Fields, frozen=True):
     env: tuple[_Variable, ...] = ()
 
 
+class _Addon(Fields, frozen=True):
+    name: str = ""
+    configuration: str = ""
+
+
 class _Identity(Fields, frozen=True):
     kind: str = ""
 
@@ -79,6 +87,7 @@ class _Spec(Fields, frozen=True):
     network: _NetworkSpec = _NetworkSpec()
     identity_ref: _Identity = _Identity()
     vpc_cni: _VpcCni = _VpcCni()
+    addons: tuple[_Addon, ...] = ()
 
 
 class Network:
@@ -91,10 +100,32 @@ class Network:
         self.subnets = spec.network.subnets
         self.reconciled = any(subnet.availability_zone for subnet in self.subnets)
         self.is_eks = self._object is not None and self._object.kind == EKS_CONTROL_PLANE
-        self.vpc_cni = {v.name: v.value for v in spec.vpc_cni.env} if self.is_eks and not spec.vpc_cni.disable else None
+        runs_cni = self.is_eks and not spec.vpc_cni.disable
+        self._cni = self._cni_settings(spec) if runs_cni else {}
+        self.vpc_cni = plain(self._cni) if runs_cni else None
         """The VPC CNI's settings, if the cluster runs it."""
         self.same_account = spec.identity_ref.kind in ("", "AWSClusterControllerIdentity")
         """Zone names mean different zones in different accounts, so EC2's answers may not apply."""
+
+    def _cni_settings(self, spec: _Spec) -> dict[str, Sourced[str]]:
+        """CAPA writes `vpcCni.env` to the DaemonSet itself, so it wins over the add-on's configuration."""
+        settings: dict[str, Sourced[str]] = {}
+        for position, addon in enumerate(spec.addons):
+            source = self.source(f"addons[{position}].configuration")
+            try:
+                documents = load_documents(addon.configuration, "its content") if addon.name == "vpc-cni" else []
+            except InputError as failure:
+                self.inputs.findings.append(ignored_setting(source, failure))
+                continue
+            match documents:
+                case [{"env": dict(variables)}]:
+                    settings |= {name: Sourced(str(value), source) for name, value in variables.items()}
+        return settings | {each.name: Sourced(each.value, self.source("vpcCni.env")) for each in spec.vpc_cni.env}
+
+    def cni_switch(self, name: str) -> str:
+        """The field that switches this setting of the VPC CNI on, or an empty string if it is off."""
+        setting = self._cni.get(name)
+        return setting.source if setting and setting.value.lower() == "true" else ""
 
     def source(self, field: str) -> str:
         return self._object.source(field) if self._object else field

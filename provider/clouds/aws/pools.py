@@ -1,5 +1,8 @@
 """AWSMachinePool (an Auto Scaling group) and AWSManagedMachinePool (an EKS node group)."""
 
+import hashlib
+import re
+
 from msgspec import field
 
 from provider.catalogues.aws import CATALOGUE
@@ -9,13 +12,19 @@ from provider.clouds.aws.network import Network, SubnetSelector
 from provider.clouds.aws.pool_zones import place
 from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, set_root_volume
 from provider.kube.objects import Fields
+from provider.model.ec2 import InstanceType
 from provider.model.labels import ARCH, OS, Taint
 from provider.model.machine import Launch, Sourced
+from provider.model.places import cite
 from provider.model.quantity import DISK, GIB
 
 _NODE_GROUP = "eks.amazonaws.com/nodegroup"
 _DEFAULT_TYPE = Sourced("t3.medium", "EKS's default type")
 _WINDOWS_DISK_GIB = 50
+_NAME_LIMIT = 64
+_BASE_36 = "0123456789abcdefghijklmnopqrstuvwxyz"
+# Prefix delegation needs the Nitro system, which these older families lack, except on their metal sizes.
+_XEN_TYPE = re.compile(r"(t[12]|m[1-4]|c[134]|r[34]|i[23]|d2|h1|x1e?|f1|g[23]s?|p[23])\.(?!metal)")
 _EFFECTS = {"no-schedule": "NoSchedule", "no-execute": "NoExecute", "prefer-no-schedule": "PreferNoSchedule"}
 
 
@@ -91,6 +100,7 @@ def _describe_managed(inputs: Inputs) -> Launch:
     types = [name if name.value else _DEFAULT_TYPE]
     hardware, instance = describe_hardware(network, placement, types, spec.aws_launch_template, "awsLaunchTemplate.")
     hardware.managed_image = True
+    hardware.cni_pods = _cni_pods(network, types[0].value, instance)
     placement.varying_keys += (_NODE_GROUP,)
     hardware.spot |= spec.capacity_type == "spot"
     if spec.ami_type.startswith("BOTTLEROCKET"):  # its root volume holds only the system, and diskSize is the other's
@@ -109,6 +119,9 @@ def _describe_managed(inputs: Inputs) -> Launch:
     labels["eks.amazonaws.com/capacityType"] = Sourced(market, source("capacityType"))
     if spec.eks_nodegroup_name:
         labels[_NODE_GROUP] = Sourced(spec.eks_nodegroup_name, source("eksNodegroupName"))
+    elif re.fullmatch(r"[-.a-z0-9]+", inputs.template.name):  # a ClusterClass's generated name is not known
+        default = _default_name(inputs.group.id.namespace, inputs.template.name)
+        labels[_NODE_GROUP] = Sourced(default, cite("CAPA's default name", source("eksNodegroupName")))
     labels |= {key: Sourced(value, source("labels")) for key, value in spec.labels.items()}
     add_prices(network, placement, hardware)
 
@@ -123,6 +136,25 @@ def _describe_managed(inputs: Inputs) -> Launch:
         max_size=None if high is None else Sourced(high, source("scaling.maxSize")),
         has_machines=False,
     )
+
+
+def _default_name(namespace: str, name: str) -> str:
+    """What CAPA's webhook writes to `eksNodegroupName`, which files do not have yet."""
+    joined = f"{namespace}_{name.replace('.', '_')}"
+    if len(joined) < _NAME_LIMIT:
+        return joined
+    return "capa_" + "".join(_BASE_36[byte % 36] for byte in hashlib.blake2b(joined.encode(), digest_size=27).digest())
+
+
+def _cni_pods(network: Network, name: str, instance: InstanceType | None) -> Sourced[int] | None:
+    """EKS works a node group's max pods out from the VPC CNI's settings. A prefix holds 16 addresses."""
+    prefixes = "" if _XEN_TYPE.match(name) else network.cni_switch("ENABLE_PREFIX_DELEGATION")
+    custom = network.cni_switch("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
+    if not (instance and instance.interfaces and (prefixes or custom)):
+        return None
+    interfaces = instance.interfaces - 1 if custom else instance.interfaces
+    addresses = interfaces * (instance.addresses_per_interface - 1) * (16 if prefixes else 1)
+    return Sourced(addresses + 2, prefixes or custom)
 
 
 def _set_type(spec: Spec, name: str) -> None:
