@@ -19,10 +19,13 @@ if TYPE_CHECKING:
 @click.option(
     "-f", "--filename", "files", metavar="FILE|DIR|-", multiple=True, required=True, help="Manifests. Repeatable."
 )
+@click.option("--reference", metavar="FILE|DIR", multiple=True, help="Read but do not print, as a ClusterClass.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Skip these files of a folder. Repeatable.")
 @click.option("-n", "--namespace", metavar="NAME", default="default", help="Of objects that name none.")
 @click.option("--write", "target", metavar="FILE", type=click.Path(path_type=Path), help="Replace FILE; print nothing.")
-def render(files: tuple[str, ...], exclude: tuple[str, ...], namespace: str, target: Path | None) -> None:
+def render(
+    files: tuple[str, ...], reference: tuple[str, ...], exclude: tuple[str, ...], namespace: str, target: Path | None
+) -> None:
     """Print manifests, with the members of each spread group.
 
     Asks no cluster and no cloud. With --write, it refuses to drop a member that FILE has and that was not retired.
@@ -38,7 +41,7 @@ def render(files: tuple[str, ...], exclude: tuple[str, ...], namespace: str, tar
     from provider.kube.manifests import Manifests
     from provider.kube.yaml_documents import dump_documents
     from provider.sources.snapshot import render_files
-    from provider.spread.written import misplaced_spreads
+    from provider.spread.written import misplaced_spreads, read_only
 
     settings = read_settings(SourceOptions(files))
     source = Manifests(files, namespace, exclude)
@@ -46,7 +49,8 @@ def render(files: tuple[str, ...], exclude: tuple[str, ...], namespace: str, tar
     for each in misplaced_spreads(source, settings.kinds.group):
         problem = f"{SPREAD} works only in the metadata of a MachineDeployment, a MachinePool or a topology entry"
         raise FileError(*each.location("metadata.name"), f"{problem}; move it there from this {each.kind[1]}")
-    rendered, problems, notes = render_files(source, settings, dumps=True)
+    others = read_only(Manifests(reference, namespace, exclude), source, settings.kinds.group)
+    rendered, problems, notes = render_files(source.with_objects(source.objects + others), settings, dumps=True)
     for _, finding in problems:
         place = finding.place
         location = place and rendered.locate(place.kind, place.namespace, place.name, place.path)
@@ -54,7 +58,8 @@ def render(files: tuple[str, ...], exclude: tuple[str, ...], namespace: str, tar
         text.note(f"error: {where}{finding.message}")
     if problems:
         sys.exit(2)
-    output = dump_documents([msgspec.json.decode(each.document.json) for each in rendered.objects])
+    unprinted = set(map(id, others))
+    output = dump_documents([msgspec.json.decode(o.document.json) for o in rendered.objects if id(o) not in unprinted])
     if target:
         _write(target, output, rendered, settings.kinds.group)
     else:

@@ -18,6 +18,9 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("str", "timestamp", "value", "binary", "yaml")
 _TYPED_TAGS = ("null", "bool", "int", "float")
 _GO_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)[eE][-+]?[0-9]+")
+# Numbers to Kubernetes that YAML 1.1 takes for text. Helm and kustomize print a million as 1e+06.
+_GO_PRINTED_FLOAT = re.compile(r"-?[0-9]e[-+][0-9]{2,3}")
+_GO_OCTAL = re.compile(r"0o[0-7]+")
 _JSON_START = re.compile(r"\s*[\[{]")
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\n{}\[\]]|[-+.\w]+')
@@ -143,6 +146,11 @@ def _plain(text: str, go_scalars: bool) -> Any:
         return text in "yY"
     if go_scalars and _GO_FLOAT.fullmatch(text):
         return storable(float(text))
+    if _GO_PRINTED_FLOAT.fullmatch(text):
+        number = storable(float(text))
+        return storable(int(number)) if number == int(number) else number
+    if _GO_OCTAL.fullmatch(text):
+        return storable(int(text, 8))
     if ":" in text:
         return text
     tag = _RESOLVER.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]

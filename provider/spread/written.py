@@ -92,6 +92,13 @@ def only_groups(files: Manifests, api_group: str, ids: Container[tuple[str, str,
     return files.with_objects(kept)
 
 
+def read_only(reference: Manifests, files: Manifests, api_group: str) -> list[FileObject]:
+    """The objects of `reference` that groups in `files` may need, and that rendering leaves as they are."""
+    held = {object_key(files, each) for each in files.objects}
+    others = only_groups(reference, api_group, ()).objects
+    return [each for each in others if each.kind[1] != "MachineHealthCheck" and object_key(files, each) not in held]
+
+
 def dropped_members(old: Manifests, new: Manifests, api_group: str) -> list[str]:
     """Members of an earlier output that were in use there, and that the new one lacks."""
     kept = {each.id for each in written_groups(new, api_group, SPREAD_OF)}

@@ -155,3 +155,10 @@ def test_split_writes_a_spot_pool_as_entries(has_variable):
         extend_class(objects, result.err)
     entries(objects).extend(result.documents[0])
     assert list(seen(objects).values()) == [("m6i.xlarge", False, A), ("m5.large", False, A), ("m5.large", True, A)]
+
+
+def test_a_class_that_is_applied_from_elsewhere_is_read_and_not_printed(tmp_path):
+    *others, cluster = objects = source(KEYS, **SPOT)
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all([*others, cluster]))
+
+    assert run_on([cluster], "render", "--reference", tmp_path).documents == rendered(objects)[-1:]

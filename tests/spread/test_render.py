@@ -67,6 +67,16 @@ def test_a_pool_is_added_and_the_original_stays_with_its_machines(version):
     assert run("render", "-f", "-", stdin=result.out.encode()).out == result.out
 
 
+def test_other_objects_keep_their_meaning():
+    text = (
+        "apiVersion: v1\nkind: X\nspec: {a: 1e+06, b: 0o644, c: 0644, d: '1e+06', e: 2026-01-01, f: 1.5, g: [], h: ''}"
+    )
+
+    (printed,) = run("render", "-f", "-", stdin=text.encode()).documents
+
+    assert list(printed["spec"].values()) == [1000000, 420, 420, "1e+06", "2026-01-01", 1.5, [], ""]
+
+
 def test_names_and_hashes_are_those_that_were_released():
     """Another name for any of these would replace every node of a user's pool."""
     spot, fallback = (Member(Offer("Standard_D4s_v5", s, "1"), fallback=not s, retired=False) for s in (True, False))
