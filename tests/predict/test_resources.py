@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provider.capi.annotations import read_overrides
-from tests.support.in_process import one_group, predicted
+from tests.support.in_process import one_group, predicted, with_flags
 from tests.support.predictions import CAPACITY, GIB, MIB, OURS
 
 RESOURCES, GPU, OPENSHIFT = OURS + "resources", "nvidia.com/gpu", "machine.openshift.io/"
@@ -109,3 +109,14 @@ def test_hypershifts_annotations_beside_others():
     assert "m6i.xlarge" in hypershift(kind="AWS").message("annotation-contradicts")
     for seen in (hypershift(gpu_type="amd.com/gpu"), hypershift(machine={"instanceType": "g4ad.2xlarge"}, kind="AWS")):
         assert (seen.capacity["amd.com/gpu"], GPU in seen.capacity, "bad-annotation" in seen.codes) == (1, False, False)
+
+
+def test_a_label_that_hints_at_shared_gpus_is_noted_until_their_number_is_given():
+    def seen(label, **annotations):
+        config = with_flags({"node-labels": f"cluster-api/accelerator=t4,{label}"})
+        return predicted(one_group({"instanceType": "g4dn.xlarge"}, config, annotations=annotations))
+
+    [note] = seen("nvidia.com/device-plugin.config=halves").group.findings
+    assert (note.severity, f'{RESOURCES}: "{GPU}=' in note.message) == ("info", True)
+    assert seen("nvidia.com/device-plugin.config=halves", **{RESOURCES: f"{GPU}=2"}).codes == set()
+    assert seen("nvidia.com/gpu.sharing-strategy=none").codes == set()

@@ -4,13 +4,21 @@ from collections.abc import Iterator
 
 from provider.capi.annotations import CAPACITY, RESOURCES
 from provider.fleet.state import GroupState
-from provider.model.findings import Code, Finding, warning
+from provider.model.findings import Code, Finding, info, warning
 from provider.model.labels import GPU_LABEL, INSTANCE_TYPE
 from provider.model.machine import plain
 from provider.model.places import Place
 from provider.model.quantity import NVIDIA_GPU, accelerators
 from provider.predict.label_rules import gpu_partitions
 from provider.predict.template import Template
+
+# Labels that suggest that each GPU is offered several times, with the value that says that it is not.
+_SHARING_LABELS = {
+    "nvidia.com/device-plugin.config": "",
+    "nvidia.com/gpu.sharing-strategy": "none",
+    "nvidia.com/gpu.replicas": "1",
+    "cloud.google.com/gke-gpu-sharing-strategy": "",
+}
 
 
 def check_gpu_label(state: GroupState, template: Template) -> Iterator[Finding]:
@@ -19,6 +27,7 @@ def check_gpu_label(state: GroupState, template: Template) -> Iterator[Finding]:
     has_them = hardware.accelerated and bool(devices or not state.overrides.removes_accelerators)
     if not (has_them or any("gpu" in resource for resource in devices)):
         return
+    yield from _check_sharing(state, template)
     nodes = [member.node for member in state.members if member.node]
     # The annotation labels only the template, and it is the real Node that needs the label.
     set_by_kubelet = GPU_LABEL in state.blueprint.kubelet.labels or GPU_LABEL in hardware.labels
@@ -33,6 +42,19 @@ def check_gpu_label(state: GroupState, template: Template) -> Iterator[Finding]:
             f"one to have no GPU, and starts another. Add {GPU_LABEL}=TYPE to the kubelet's node-labels{also}",
             _node_labels_source(state),
         )
+
+
+def _check_sharing(state: GroupState, template: Template) -> Iterator[Finding]:
+    """Only the device plugin's own configuration says how often, so the count stays the machine's."""
+    hint = next((key for key, off in _SHARING_LABELS.items() if template.label(key) not in (None, "", off)), "")
+    gpus = template.resources.get(NVIDIA_GPU)
+    if hint and gpus and gpus.start == state.blueprint.launch.hardware.advertised.get(NVIDIA_GPU):
+        message = (
+            f"the label {hint}={template.label(hint)} hints at shared GPUs, as with time-slicing, but until the group "
+            f"has had a Node the template has the machine's {gpus.start.value}. If a Node will offer more, add:\n"
+            f'  {RESOURCES}: "{NVIDIA_GPU}=<count>"'
+        )
+        yield info(Code.UNKNOWN_GPUS, message, template.labels[hint].source)
 
 
 def _node_labels_source(state: GroupState) -> Place | str:
