@@ -1,4 +1,5 @@
-# Two OpenStack zones, without the control plane. CAPO 0.14 and later reports the flavor's size.
+# Two OpenStack zones, without the control plane. The flavor's size is annotated, since CAPO reports it only
+# with its feature gate AutoScaleFromZero.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -62,6 +63,8 @@ metadata:
   annotations:
     cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size: "0"
     cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: "6"
+    capacity.cluster-autoscaler.kubernetes.io/cpu: "4"
+    capacity.cluster-autoscaler.kubernetes.io/memory: 8Gi
 spec:
   clusterName: lab
   selector:
@@ -93,6 +96,8 @@ metadata:
   annotations:
     cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size: "0"
     cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: "6"
+    capacity.cluster-autoscaler.kubernetes.io/cpu: "4"
+    capacity.cluster-autoscaler.kubernetes.io/memory: 8Gi
 spec:
   clusterName: lab
   selector:

@@ -69,7 +69,7 @@ def check(options: SourceOptions, output: str | None, strict: bool = False) -> N
             "error": counts[Severity.ERROR],
             "warning": counts[Severity.WARNING],
         }
-        summary = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in totals.items())
+        summary = ", ".join(f"1 {noun}" if count == 1 else f"{count} {noun}s" for noun, count in totals.items())
         (text.note if output else text.line)(summary)
     sys.exit(1 if counts[Severity.ERROR] or (strict and counts[Severity.WARNING]) else 0)
 

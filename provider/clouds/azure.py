@@ -38,6 +38,12 @@ _OVERHEAD = MemoryOverhead(0.0175, 160 * MIB)
 # No node of the GPU, HPC and very large series was measured, and their listed memory is often rounded.
 _UNMEASURED_SIZE = re.compile(r"Standard_[HMN]")
 _CONFIDENTIAL_SIZE = re.compile(r"Standard_(DC|EC|NCC)")
+# By Microsoft's list of regions, of September 2025.
+_REGIONS_WITHOUT_ZONES = (
+    *("australiacentral", "australiacentral2", "australiasoutheast", "brazilsoutheast", "canadaeast", "francesouth"),
+    *("germanynorth", "koreasouth", "northcentralus", "norwaywest", "southafricawest", "southindia"),
+    *("switzerlandwest", "uaecentral", "ukwest", "westcentralus", "westindia", "westus"),
+)
 _EXHAUSTED = (
     "ZonalAllocationFailed",
     "OverconstrainedZonalAllocationRequest",
@@ -142,6 +148,8 @@ def place(inputs: Inputs, region: Sourced[str] | None, zones: Sequence[str], sou
         placement.zone_pattern = rf"({re.escape(region.value)}-)?\d+"  # a node with no zone has a bare number
         if zone:
             placement.labels[ZONE] = Sourced(f"{region.value}-{zone.value}", source)
+        elif not (zones or inputs.failure_domains()) and region.value in _REGIONS_WITHOUT_ZONES:
+            inputs.note_no_zone(f"the region {region.value} is not known to have availability zones")
     return placement
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from provider.capi.clusters import Cluster, FailureDomainStatus
@@ -168,6 +169,16 @@ class FailureRules(NamedTuple):
         return self.quota_family(machine_type.lower()) or machine_type.lower()
 
 
+class Zones(Enum):
+    """Whether a group's failureDomain ties its machines to a zone."""
+
+    BY_FAILURE_DOMAIN = auto()
+    IF_LISTED = auto()
+    """Only where the Cluster lists failure domains, as on premises, where they must be set up first."""
+    NOT_BY_FAILURE_DOMAIN = auto()
+    """The provider never reads it."""
+
+
 class Cloud(NamedTuple):
     describe: Callable[[Inputs], Launch]
     placement_fields: tuple[str, ...] = ()
@@ -186,6 +197,11 @@ class Cloud(NamedTuple):
     variants: Variants | None = None
     """None if the template names no type that we can set."""
     failures: FailureRules = FailureRules()
+    zones: Zones = Zones.BY_FAILURE_DOMAIN
+    size_gate: str = ""
+    """How to turn on the reporting of sizes, if that is off by default."""
+    later_size_fields: tuple[str, ...] = ()
+    """Like `size_fields`, but counted only where they are set, so that the hashes in `observed-node` stay valid."""
 
 
 class _NodeInfo(Fields, frozen=True):

@@ -1,6 +1,6 @@
 """Cluster API Provider KubeVirt, whose templates hold a whole VirtualMachine."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, reported_hardware, set_size
+from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, reported_hardware, set_size
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, ZONE
 from provider.model.machine import Hardware, Launch, Placement, Sourced
@@ -108,4 +108,5 @@ CLOUD = Cloud(
         f"{_VM}.instancetype",
         *(f"{_DOMAIN}.{each}" for each in ("cpu", "memory", "resources", "devices.gpus")),
     ),
+    zones=Zones.NOT_BY_FAILURE_DOMAIN,
 )

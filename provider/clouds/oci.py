@@ -1,4 +1,4 @@
-"""Cluster API Provider OCI, whose flexible shapes state their size in OCPUs."""
+"""Cluster API Provider OCI, whose shapes have their size in OCPUs."""
 
 import re
 
@@ -8,11 +8,30 @@ from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, describe_by
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, INSTANCE_TYPE, ZONE
 from provider.model.machine import Launch, Placement, Sourced
+from provider.model.places import cite
 from provider.model.quantity import GIB, MIB
 
 _ARM = re.compile(r"\.(Standard\.A\d+|Ampere|GB\d+)\b")
 _X86 = re.compile(r"\.((Standard|DenseIO|Optimized|HPC|GPU)\d|[EX]\d+|AMD|Intel|x86|GPU\.[AHLM]\w+)\b")
 _ONE_VCPU_PER_OCPU = re.compile(r"\.(A1|Ampere|GB\d+)\b")
+
+# The GiB that OCI gives each OCPU of a flexible shape when memoryInGBs is unset.
+_FLEXIBLE_GIB = {
+    "VM.Standard.A1.Flex": 6,
+    "VM.Standard.E3.Flex": 16,
+    "VM.Standard.E4.Flex": 16,
+    "VM.Standard.E5.Flex": 12,
+    "VM.Standard3.Flex": 16,
+    "VM.Optimized3.Flex": 14,
+    "VM.DenseIO.E4.Flex": 16,
+}
+# The name of a fixed shape ends in its OCPUs. These are the GiB for each, and the most that the family has.
+_FIXED_GIB = {
+    "VM.Standard1": (7, 112),
+    "VM.Standard2": (15, 320),
+    "VM.Standard.E2": (8, 64),
+    "VM.DenseIO2": (15, 320),
+}
 
 
 class _ShapeConfig(Fields, frozen=True):
@@ -46,12 +65,27 @@ def _describe(inputs: Inputs) -> Launch:
         hardware.labels[INSTANCE_TYPE] = Sourced(spec.shape, source("shape"))
     if _ARM.search(spec.shape) or _X86.search(spec.shape):
         hardware.labels.setdefault(ARCH, Sourced("arm64" if _ARM.search(spec.shape) else "amd64", source("shape")))
-    ocpus = inputs.amount("shapeConfig.ocpus", spec.shape_config.ocpus)
-    vcpus = ocpus if _ONE_VCPU_PER_OCPU.search(spec.shape) else 2 * ocpus
-    memory = inputs.amount("shapeConfig.memoryInGBs", spec.shape_config.memory) * GIB // MIB
-    set_size(hardware, vcpus, source("shapeConfig.ocpus"), memory, source("shapeConfig.memoryInGBs"))
+    ocpus, gib = _size(inputs, spec)
+    vcpus = ocpus.value if _ONE_VCPU_PER_OCPU.search(spec.shape) else 2 * ocpus.value
+    set_size(hardware, vcpus, ocpus.source, gib.value * GIB // MIB, gib.source)
     set_root_volume(hardware, inputs.amount("bootVolumeSizeInGBs", spec.disk), source("bootVolumeSizeInGBs"))
     return launch
+
+
+def _size(inputs: Inputs, spec: _Spec) -> tuple[Sourced[int], Sourced[int]]:
+    """The OCPUs and the GiB of memory. Either is 0 if it is not known."""
+    source, config = inputs.template.source, spec.shape_config
+    family, _, count = spec.shape.rpartition(".")
+    if family in _FIXED_GIB and re.fullmatch("[0-9]{1,2}", count):
+        each, most = _FIXED_GIB[family]
+        return Sourced(int(count), source("shape")), Sourced(min(int(count) * each, most), source("shape"))
+    ocpus = Sourced(inputs.amount("shapeConfig.ocpus", config.ocpus), source("shapeConfig.ocpus"))
+    if config.memory:
+        return ocpus, Sourced(
+            inputs.amount("shapeConfig.memoryInGBs", config.memory), source("shapeConfig.memoryInGBs")
+        )
+    default = cite(f"OCI's default memory for {source('shape')}", source("shape"))
+    return ocpus, Sourced(ocpus.value * _FLEXIBLE_GIB.get(spec.shape, 0), default)
 
 
 def _place(inputs: Inputs, placement: Placement) -> None:

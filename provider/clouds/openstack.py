@@ -115,6 +115,7 @@ def _set_flavor(spec: Spec, name: str) -> None:
 CLOUD = Cloud(
     _describe,
     reports_size=True,
+    size_gate="CAPO's feature gate AutoScaleFromZero (EXP_CAPO_AUTOSCALE_FROM_ZERO=true)",
     size_fields=("flavor", "flavorID"),
     variants=Variants(_set_flavor),
     failures=FailureRules(read_failure, _quota_scope, full_subnet_code="NoFreeAddresses"),

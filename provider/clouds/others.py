@@ -1,6 +1,6 @@
 """Providers of which we know little more than whether they report a size, and read no field."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, describe_by_contract, reported_hardware
+from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, describe_by_contract, reported_hardware
 from provider.model.machine import Launch, Placement
 
 
@@ -9,10 +9,22 @@ def _describe_without_zones(inputs: Inputs) -> Launch:
     return Launch(Placement(), reported_hardware(inputs))
 
 
-_BY_CONTRACT = Cloud(describe_by_contract, ignored_fields=INSTANCE_FIELDS)
+def _describe_anywhere(inputs: Inputs) -> Launch:
+    return Launch(Placement(), reported_hardware(inputs))
+
+
+def _describe_in_one_zone(inputs: Inputs) -> Launch:
+    return Launch(Placement(single_zone=True, failure_domains=inputs.failure_domains()), reported_hardware(inputs))
+
+
+_BY_CONTRACT = Cloud(describe_by_contract, ignored_fields=INSTANCE_FIELDS, zones=Zones.IF_LISTED)
+WITHOUT_FAILURE_DOMAINS = _BY_CONTRACT._replace(describe=_describe_anywhere, zones=Zones.NOT_BY_FAILURE_DOMAIN)
 UNKNOWN = _BY_CONTRACT._replace(known=False)
-DIGITALOCEAN = _BY_CONTRACT._replace(describe=_describe_without_zones, size_fields=("size",))
+CLOUDSCALE = WITHOUT_FAILURE_DOMAINS._replace(describe=_describe_in_one_zone, reports_size=True)
+DIGITALOCEAN = WITHOUT_FAILURE_DOMAINS._replace(describe=_describe_without_zones, size_fields=("size",))
 DOCKER = _BY_CONTRACT._replace(reports_size=True)
 DOCKER_POOL = _BY_CONTRACT._replace(honours_delete_mark=True)
-LINODE = _BY_CONTRACT._replace(describe=_describe_without_zones, size_fields=("type",))
+LINODE = WITHOUT_FAILURE_DOMAINS._replace(describe=_describe_without_zones, size_fields=("type",))
 METAL3 = _BY_CONTRACT._replace(size_fields=("hostSelector",))
+# With no failureDomain, a machine is in the first zone of its region.
+SCALEWAY = _BY_CONTRACT._replace(describe=_describe_in_one_zone, zones=Zones.BY_FAILURE_DOMAIN)

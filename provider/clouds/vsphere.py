@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from provider.clouds.contract import Cloud, Inputs, describe_by_contract, set_root_volume, set_size
+from provider.clouds.contract import Cloud, Inputs, Zones, describe_by_contract, set_root_volume, set_size
 from provider.kube.objects import Fields
 from provider.model.labels import OS
 from provider.model.machine import Launch, Sourced
@@ -46,5 +46,10 @@ def _describe(inputs: Inputs) -> Launch:
     return launch
 
 
-CLOUD = Cloud(_describe, placement_fields=("failureDomain",), size_fields=("numCPUs", "memoryMiB", "pciDevices"))
+CLOUD = Cloud(
+    _describe,
+    placement_fields=("failureDomain",),
+    size_fields=("numCPUs", "memoryMiB", "pciDevices"),
+    zones=Zones.IF_LISTED,
+)
 SUPERVISOR = CLOUD._replace(describe=describe_by_contract, reports_size=True, size_fields=("className",))

@@ -22,7 +22,7 @@ from provider.spread.annotation import CLASS_KEYS, Choices, Member, list_members
 from provider.spread.entries import EntryCopier, first_miss
 from provider.spread.names import member_name, template_name
 from provider.spread.pool_copies import Original, ReadManifest, machine_spec, type_and_market, variants_for
-from provider.spread.pool_plan import ON_DEMAND, SPOT, Offer, SplitOptions, choose_zones, share_min
+from provider.spread.pool_plan import ON_DEMAND, SPOT, Offer, SplitOptions, check_can_be_placed, choose_zones, share_min
 from provider.spread.zonal_copies import Part
 
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
@@ -94,6 +94,7 @@ class Members:
 
     def _defaults(self) -> Choices:
         original, (_, listed, _), placement = self.original, self.spread.listed, self._state.blueprint.launch.placement
+        check_can_be_placed(self._state.blueprint.cloud, original.name)
         zones = choose_zones(listed, placement, original.name, "zones")
         if wrong := [zone for zone in self.spread.retire.zones if not re.fullmatch(placement.domain_pattern, zone)]:
             raise InputError(f"retire.zones: {wrong[0]!r} is no zone of the region")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from provider.capi.annotations import Bounds
+from provider.clouds.contract import Cloud, Zones
 from provider.model.errors import InputError
 from provider.model.machine import Placement
 from provider.spread.zonal_copies import Part, derived_name
@@ -36,6 +37,14 @@ class Offer(NamedTuple):
     @property
     def market(self) -> str:
         return SPOT if self.spot else ON_DEMAND
+
+
+def check_can_be_placed(cloud: Cloud, name: str) -> None:
+    if cloud.zones is Zones.NOT_BY_FAILURE_DOMAIN:
+        raise InputError(
+            f"the provider of {name} does not read failureDomain, so a copy for each zone would land where it does "
+            "now. Write a machine template and a group for each place instead"
+        )
 
 
 def choose_zones(wanted: Sequence[str], placement: Placement, name: str, key: str) -> Sequence[str]:

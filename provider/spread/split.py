@@ -21,7 +21,7 @@ from provider.spread import zonal_copies
 from provider.spread.advice import how_to_replace_entry, how_to_retire
 from provider.spread.entries import EntryCopier, first_miss
 from provider.spread.pool_copies import Original, Pool, Preview, ReadManifest, draft_parts, variants_for
-from provider.spread.pool_plan import Offer, SplitOptions, choose_zones, plan_pool
+from provider.spread.pool_plan import Offer, SplitOptions, check_can_be_placed, choose_zones, plan_pool
 
 _OWNED = "topology.cluster.x-k8s.io/owned"
 
@@ -58,6 +58,7 @@ def split_group(
             raise ProviderError(f"{group.id} cannot be split: {finding.message}")
     if options.need_templates and original.template.infrastructure:  # fails before the user is asked for zones
         variants_for(name, original.template.infrastructure.kind, options)
+    check_can_be_placed(state.blueprint.cloud, name)
     placement = state.blueprint.launch.placement
     zones = choose_zones(wanted, placement, name, "--zones")
     size = _learned_size(group)

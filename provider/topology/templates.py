@@ -43,7 +43,9 @@ def evaluate(template: str, variables: dict[str, Any]) -> Any:
     try:
         documents = load_documents(render(template, variables), "", go_scalars=True)
     except FileError as failure:
-        raise NotYamlError(f"has a template whose result is not YAML ({failure.problem})") from None
+        is_repeated_key = "twice" in failure.problem  # Go accepts that, and keeps the last value.
+        kind = NotUnderstoodError if is_repeated_key else NotYamlError
+        raise kind(f"has a template whose result is not YAML ({failure.problem})") from None
     return plain(documents[0]) if documents else None
 
 

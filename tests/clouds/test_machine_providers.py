@@ -4,8 +4,9 @@ import pytest
 
 from provider.clouds import registry
 from provider.clouds.contract import Cloud
-from tests.support.offline import advertised, devices, offline, severity
-from tests.support.predictions import ARCH, CAPACITY, MIB, OS, REGION, TYPE, ZONE
+from tests.support.commands import run_on
+from tests.support.offline import BUILD, advertised, devices, offline, severity
+from tests.support.predictions import ARCH, CAPACITY, MIB, OS, REGION, TYPE, ZONE, other_cloud
 
 SUPERVISOR = "vmware.infrastructure.cluster.x-k8s.io"
 
@@ -32,6 +33,25 @@ def vm(domain, instancetype=None, **instance):
         ("OCI", shape("VM.Standard.E5.Flex", "2.0"), (4, 24, 80), "amd64"),
         ("OCI", shape("VM.Standard3.Flex", "many"), (None, 24, 80), "amd64"),
         ("OCI", {"shape": "VM.GPU.A10.1"}, (None, None, None), "amd64"),
+        ("OCI", {"shape": "VM.Standard.E5.Flex", "shapeConfig": {"ocpus": "3"}}, (6, 36, None), "amd64"),
+        ("OCI", {"shape": "VM.Standard.A1.Flex", "shapeConfig": {"ocpus": "3"}}, (3, 18, None), "arm64"),
+        ("OCI", {"shape": "VM.Standard.E9.Flex", "shapeConfig": {"ocpus": "3"}}, (6, None, None), "amd64"),
+        ("OCI", {"shape": "VM.Standard2.4"}, (8, 60, None), "amd64"),
+        ("OCI", {"shape": "VM.Standard2.24"}, (48, 320, None), "amd64"),
+        (
+            "Harvester",
+            {
+                "cpu": 6,
+                "memory": "12Gi",
+                "volumes": [{"volumeSize": "9Gi"}, {"volumeType": "image", "volumeSize": "40Gi"}],
+            },
+            (6, 12, 40),
+            None,
+        ),
+        ("Osc", {"node": {"vm": {"vmType": "tinav7.c6r12p1", "rootDisk": {"rootDiskSize": 50}}}}, (6, 12, 50), None),
+        ("Osc", {"node": {"vm": {"vmType": "m4.large"}}}, (None, None, None), None),
+        ("IonosCloud", {"numCores": 6, "disk": {}}, (6, 3, 20), None),
+        ("Proxmox", {"hardware": {"cpu": 3, "sockets": 2, "memory": 12288}}, (6, 12, None), None),
         ("HCloud", {"type": "cax21"}, (None, None, None), "arm64"),
         ("HCloud", {"type": "ccx33"}, (None, None, None), "amd64"),
         ("IBMPowerVS", {"processors": "1.25", "memoryGiB": 64}, (16, 64, None), "ppc64le"),
@@ -84,7 +104,8 @@ def test_gpus_are_counted_or_reported_as_unknown(prefix, spec, count):
 @pytest.mark.parametrize(
     ("prefix", "expected", "words"),
     [
-        *((each, "info", "should report") for each in ("HCloud", "OpenStack", "IBMVPC", "Docker", "Dev")),
+        *((each, "info", "should report") for each in ("HCloud", "Cloudscale", "IBMVPC", "Docker", "Dev")),
+        ("OpenStack", "warning", "AutoScaleFromZero"),
         *((each, "error", "never") for each in ("OCI", "CloudStack", "Kubevirt", "Metal3", "DO", "Linode", "Proxmox")),
         ("Unheard", "error", "not known to report"),
     ],
@@ -169,3 +190,33 @@ def test_every_row_of_the_registry_loads_and_reads_an_empty_spec(row):
 
     assert (type(cloud), cloud.known) == (Cloud, True)
     assert "bad-object" not in offline(kind, {}, **({"api_group": api_group} if api_group else {})).codes
+
+
+TWO_DOMAINS = {"status": {"failureDomains": {"a": {}, "b": {}}}}
+
+
+@pytest.mark.parametrize(
+    ("prefix", "cluster", "expected"),
+    [
+        ("Proxmox", None, "info"),
+        ("Tinkerbell", None, "info"),
+        ("IBMVPC", None, "info"),
+        ("VSphere", None, "info"),
+        ("Homemade", None, "info"),
+        ("Scaleway", None, None),
+        ("Azure", {"AzureCluster": {"spec": {"location": "ukwest"}}}, "info"),
+        ("Azure", {"AzureCluster": {"spec": {"location": "uksouth"}}}, "warning"),
+        ("OpenStack", {"OpenStackCluster": {"status": {"failureDomains": {"nova": {}}}}}, "info"),
+        ("OpenStack", {"OpenStackCluster": TWO_DOMAINS}, "warning"),
+    ],
+)
+def test_no_single_zone_is_a_warning_only_where_a_failure_domain_would_help(prefix, cluster, expected):
+    assert severity(machine(prefix, {}, cluster=cluster), "no-single-zone") == expected
+
+
+def test_split_does_not_print_copies_that_the_provider_would_place_alike():
+    result = run_on(
+        other_cloud(BUILD, "Proxmox", {"numCores": 2, "memoryMiB": 4096}), "split", "workers", "--zones", "a,b"
+    )
+
+    assert (result.status, result.out, "does not read failureDomain" in " ".join(result.err.split())) == (2, "", True)

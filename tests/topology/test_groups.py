@@ -157,6 +157,10 @@ FINDINGS = {
         repository(patches=[patch("p", MACHINE, operation(f"{SPEC}/a", template="a {{ .type }}: b: c"))]),
         [("bad-patch", "warning", "template: 'a {{ .type }}: b: c'")],
     ),
+    "template that repeats a key, as Go allows": (
+        repository(patches=[patch("p", MACHINE, operation(f"{SPEC}/a", template="{b: 1, b: 2}"))]),
+        [],
+    ),
     "enabledIf that does not parse": (
         repository(patches=[patch("p", MACHINE, operation(f"{SPEC}/a", value=1), enabledIf="a{{ if .type }}")]),
         [("bad-patch", "error", "enabledIf: a{{ if .type }}")],

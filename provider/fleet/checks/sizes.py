@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from provider.capi.annotations import CAPACITY
+from provider.capi.annotations import CAPACITY, OURS
 from provider.clouds.sizes import unknown_types
 from provider.fleet.checks.gpus import check_gpus
 from provider.fleet.settings import ASSUMED_ARCH
 from provider.fleet.state import GroupState
-from provider.model.findings import Code, Finding, error, info
+from provider.model.findings import Code, Finding, error, info, warning
 from provider.model.labels import ARCH
 from provider.model.places import Place
 from provider.model.quantity import CPU, DISK, MEMORY, accelerators
@@ -49,12 +49,21 @@ def check_unknowns(state: GroupState, template: Template, *, from_files: bool) -
 
 def _unknown_size(state: GroupState, template: Template, from_files: bool) -> Finding:
     cloud, pool_min = state.blueprint.cloud, state.blueprint.launch.min_size
-    if from_files and cloud.reports_size:
+    if from_files and cloud.reports_size and not cloud.size_gate:
         finding, why = info, "the files do not give the node's size; its provider should report it. If not,"
     elif state.bounds.min or (pool_min and pool_min.value):
         finding, why = info, "the node's size is not known until the group has a Node. To give it now,"
+    elif from_files and cloud.size_gate:
+        finding = warning
+        why = (
+            f"the files do not give the node's size, and its provider reports it only with {cloud.size_gate}, which is "
+            f"off by default, so the group cannot wake from zero. If the gate is on, annotate the group with "
+            f"{OURS}accept: {Code.UNKNOWN_SIZE}. If not, turn it on or"
+        )
     else:
-        if cloud.reports_size:
+        if cloud.size_gate:
+            cause = f"its provider reports it only with {cloud.size_gate}"
+        elif cloud.reports_size:
             cause = "its provider has not reported it"
         else:
             cause = "its provider never reports one" if cloud.known else "its provider is not known to report one"

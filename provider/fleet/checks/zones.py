@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from provider.capi.annotations import CAPACITY
+from provider.capi.annotations import CAPACITY, OURS
 from provider.capi.scalables import POOL
-from provider.clouds.contract import failure_domain_place
+from provider.clouds.contract import Zones, failure_domain_place
 from provider.fleet.state import GroupState
 from provider.model.findings import Code, Finding, error, info, warning
 from provider.model.labels import REGION, TWIN, ZONE
@@ -39,8 +39,24 @@ def check_zone(state: GroupState, template: Template) -> Iterator[Finding]:
             f"the zone's name will come from a Node. To give it now, add {CAPACITY}labels: {ZONE}=NAME",
             at,
         )
+    elif cause := _why_no_zone_can_be_set(state):
+        yield info(Code.NO_SINGLE_ZONE, f"it has no zone label, so no pod that needs a zone wakes it: {cause}", at)
     else:
         fix = "use one pool per zone" if state.group.id.kind == POOL else "set failureDomain, or run `split`"
-        yield warning(
-            Code.NO_SINGLE_ZONE, f"it is not tied to one zone, so no pod that needs a zone wakes it; {fix}", at
+        message = (
+            f"it is not tied to one zone, so no pod that needs a zone wakes it; {fix}. If no pod needs a zone, "
+            f"annotate the group with {OURS}accept: {Code.NO_SINGLE_ZONE}"
         )
+        yield warning(Code.NO_SINGLE_ZONE, message, at)
+
+
+def _why_no_zone_can_be_set(state: GroupState) -> str:
+    zones, domains = state.blueprint.cloud.zones, state.blueprint.launch.placement.failure_domains
+    annotate = f"If all its nodes are in one zone, add {CAPACITY}labels: {ZONE}=NAME"
+    if zones is Zones.NOT_BY_FAILURE_DOMAIN:
+        return f"its provider does not read failureDomain. {annotate}"
+    if len(domains) == 1:
+        return f"its Cluster has only the failure domain {domains[0]}. {annotate}"
+    if zones is Zones.IF_LISTED and not domains:
+        return f"its Cluster is not known to have failure domains. {annotate}"
+    return ""
