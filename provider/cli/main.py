@@ -5,6 +5,7 @@ import sys
 import click
 
 from provider.cli.check import check
+from provider.cli.cost import cost
 from provider.cli.demo import demo
 from provider.cli.diff import diff
 from provider.cli.explain import explain
@@ -29,7 +30,7 @@ def commands() -> None:
     """
 
 
-for command in (serve, demo, why, groups, explain, check, diff, render, split, finish):
+for command in (serve, demo, why, groups, explain, check, cost, diff, render, split, finish):
     commands.add_command(command)
 
 
