@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from provider.capi.annotations import CAPACITY, MANAGED_BY, OURS, bounds_keys
+from provider.capi.annotations import AVOID_ZONES, CAPACITY, MANAGED_BY, OURS, VACATE_ZONES, bounds_keys
 from provider.capi.scalables import PAUSED
 from provider.capi.size_annotations import OPENSHIFT, OPENSHIFT_KEYS
 from provider.model.findings import Code, Finding, warning
@@ -15,12 +15,20 @@ _CAPACITY_NAMES = (
     *("cpu", "memory", "ephemeral-disk", "maxPods", "gpu-count", "gpu-type"),
     *("labels", "taints", "dra-driver", "csi-driver"),
 )
-_OUR_NAMES = ("resources", "hourly-price", "addresses-per-node", "pool-scale-down", "shared-max")
+_OUR_NAMES = (
+    *("resources", "hourly-price", "addresses-per-node", "pool-scale-down", "shared-max"),
+    *("accept", "vacate", "replace", "spread"),
+)
 _OPTIONS = (
     *("scaledownutilizationthreshold", "scaledowngpuutilizationthreshold", "scaledownunneededtime"),
     *("scaledownunreadytime", "maxnodeprovisiontime", "maxnodestartuptime"),
 )
-_SERVERS_KEYS = tuple(OURS + name for name in ("removing", "observed-node", "last-failure"))
+CLUSTER_KEYS = (AVOID_ZONES, VACATE_ZONES)
+"""The keys that a user writes on a Cluster."""
+# The server and `render` write these.
+_WRITTEN_KEYS = tuple(
+    OURS + name for name in ("removing", "observed-node", "last-failure", "replacing", "spread-of", "rendered")
+)
 # Other names that people try for a setting, without case or punctuation.
 _OTHER_NAMES = {
     "cpu": ("cpus", "vcpu", "vcpus", "cores"),
@@ -53,7 +61,7 @@ def group_keys(api_group: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=8)
 def known_keys(api_group: str) -> tuple[str, ...]:
-    return (*group_keys(api_group), *_SERVERS_KEYS, PAUSED, MANAGED_BY)
+    return (*group_keys(api_group), *CLUSTER_KEYS, *_WRITTEN_KEYS, PAUSED, MANAGED_BY)
 
 
 def near_misses(annotations: Mapping[str, str], api_group: str) -> Iterator[Finding]:
@@ -63,7 +71,9 @@ def near_misses(annotations: Mapping[str, str], api_group: str) -> Iterator[Find
             continue
         meant = meant_key(key, api_group)
         stem = next((s for s in (CAPACITY, OURS, f"{api_group}/autoscaling-options-") if key.startswith(s)), "")
-        if meant and meant not in annotations:
+        if meant in CLUSTER_KEYS:
+            fix = f"write {meant}, on the Cluster"
+        elif meant and meant not in annotations:
             fix = f"write {meant}"
         elif meant and _same_domain(key, meant):  # under another domain it may be there for another program
             fix = f"remove it, or merge it into {meant}"

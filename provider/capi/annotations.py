@@ -30,6 +30,9 @@ HOURLY_PRICE = OURS + "hourly-price"
 ADDRESSES_PER_NODE = OURS + "addresses-per-node"
 POOL_SCALE_DOWN = OURS + "pool-scale-down"
 RESOURCES = OURS + "resources"
+VACATE = OURS + "vacate"
+AVOID_ZONES = OURS + "avoid-zones"
+VACATE_ZONES = OURS + "vacate-zones"
 MANAGED_BY = "cluster.x-k8s.io/replicas-managed-by"
 RESOURCE_ANNOTATIONS = {CPU: "cpu", MEMORY: "memory", DISK: "ephemeral-disk"}
 
@@ -77,6 +80,7 @@ class Overrides(Struct):
     """The user states that the pool's provider removes the Machine that is marked delete-machine."""
     removed_resources: Amounts = {}
     """The resources that the `resources` annotation sets to 0."""
+    vacate: bool = False
 
     @property
     def removes_accelerators(self) -> bool:
@@ -122,6 +126,7 @@ def read_overrides(annotations: dict[str, str], api_group: str) -> Overrides:
     overrides.addresses_per_node = reader.value(ADDRESSES_PER_NODE, parse_positive_count) or 1
     victim = reader.value(POOL_SCALE_DOWN, _pool_victim)
     overrides.any_node, overrides.named_node = victim == "any-node", victim == "named-node"
+    overrides.vacate = bool(reader.value(VACATE, _true_or_false))
     startup = {f"{api_group}/autoscaling-options-maxnodestartuptime": "this option"}
     for key, what in (_NOT_CARRIED | startup).items():
         if key in annotations:
@@ -172,6 +177,12 @@ def _read_options(reader: Reader, stem: str) -> Options | None:
 
 def _source(name: str) -> str:
     return annotation_source(CAPACITY + name)
+
+
+def _true_or_false(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError(f"{text[:100]!r} is neither true nor false")
+    return text.lower() == "true"
 
 
 def _pool_victim(text: str) -> str:

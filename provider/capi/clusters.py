@@ -4,14 +4,17 @@ from collections.abc import Hashable, Iterator
 
 from msgspec import Struct
 
+from provider.capi.annotations import AVOID_ZONES, VACATE_ZONES
 from provider.capi.references import Reference, ReferenceFields
 from provider.capi.scalables import DEPLOYMENT, PAUSED, POOL
 from provider.capi.strays import Stray, strays
-from provider.kube.objects import Broken, Fields, Identity, Json, Metadata, decode_filled
+from provider.kube.objects import Broken, Fields, Identity, Json, Kind, Metadata, decode, decode_filled
+from provider.model.labels import comma_separated
 from provider.model.places import Place
 
 WITH_TOPOLOGY = "with topology"
 """Index of the Clusters that are made from a ClusterClass."""
+WITH_CONTROL_PLANE = "with control plane"
 TOPOLOGY_NAME_LABELS = {
     DEPLOYMENT: "topology.cluster.x-k8s.io/deployment-name",
     POOL: "topology.cluster.x-k8s.io/pool-name",
@@ -57,6 +60,8 @@ class Cluster(Struct, frozen=True):
     topology: dict[str, tuple[TopologyEntry, ...]]
     """Worker entries by the kind that they become."""
     strays: tuple[Stray, ...] = ()
+    avoided_zones: dict[str, str] = {}
+    """The zones in which no group may grow, each with the annotation that names it."""
 
     def entry_place(self, kind: str, position: int) -> Place:
         return Place(f"spec.topology.workers.{WORKER_KEYS[kind]}[{position}]", "Cluster", self.name, self.namespace)
@@ -112,9 +117,35 @@ def decode_cluster(raw: Json) -> tuple[Identity, Cluster]:
         failure_domains=document.status.names,
         topology={DEPLOYMENT: workers.machine_deployments, POOL: workers.machine_pools} if workers else {},
         strays=strays("metadata.annotations", metadata.annotations),
+        avoided_zones={
+            zone: key
+            for key in (AVOID_ZONES, VACATE_ZONES)
+            for zone in comma_separated(metadata.annotations.get(key, ""))
+        },
     )
 
 
 def index_cluster(value: Cluster | Broken) -> Iterator[Hashable]:
     if isinstance(value, Broken) or value.topology:
         yield WITH_TOPOLOGY
+    if isinstance(value, Cluster) and value.control_plane:
+        yield WITH_CONTROL_PLANE
+
+
+class _ControlPlaneSpec(Fields, frozen=True):
+    version: str = ""
+
+
+class _ControlPlane(Fields, frozen=True):
+    metadata: Identity
+    spec: _ControlPlaneSpec = _ControlPlaneSpec()
+
+
+def control_plane_kind(reference: Reference) -> Kind[str]:
+    """Keeps only each object's Kubernetes version, which the contract puts in the same field for every provider."""
+    return Kind(reference.group, reference.kind, decode_control_plane)
+
+
+def decode_control_plane(raw: Json) -> tuple[Identity, str]:
+    document = decode(raw, _ControlPlane)
+    return document.metadata, document.spec.version

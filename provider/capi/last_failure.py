@@ -1,4 +1,4 @@
-"""The `last-failure` annotation: the last launch that the cloud refused a group. docs/reference.md has its format."""
+"""The `last-failure` annotation: a group's last failure to get a node. docs/reference.md has its format."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -12,6 +12,9 @@ from provider.capi.state import FORMAT_VERSION, read_versioned, write_json
 LAST_FAILURE = OURS + "last-failure"
 NAME_LENGTH = 253
 MAX_MACHINES = 20
+# Two failures are not the cloud's. Both have the class `other`, so that earlier releases read them and cap nothing.
+NOT_JOINING = "MachineNotJoining"
+VERSION_SKEW = "VersionSkew"
 _Name = Annotated[str, Meta(max_length=NAME_LENGTH)]
 
 
@@ -51,9 +54,20 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     """The Machines that were refused. Their provider may try them again."""
     ended: bool = False
     """A launch has since succeeded there."""
+    kubernetes_version: _Name = field(default="", name="kubernetesVersion")
+    """For version skew: the version that the group had."""
+
+    @property
+    def by_cloud(self) -> bool:
+        return self.code not in (NOT_JOINING, VERSION_SKEW)
 
     def __str__(self) -> str:
         zone = f" in {self.zone}" if self.zone else ""
+        given_up = f"the autoscaler gave it up at {timestamp(self.time)}"
+        if self.code == NOT_JOINING:
+            return f"a Machine{zone} never got a Node, and {given_up}"
+        if self.code == VERSION_SKEW:
+            return f"version skew kept a replica at {self.kubernetes_version} from getting a Machine, and {given_up}"
         cause = {
             FailureClass.STOCK: ", out of stock",
             FailureClass.QUOTA: ", a quota",
@@ -74,3 +88,11 @@ def write_last_failure(refusal: Refusal) -> str:
 
 def timestamp(seconds: int) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_of(text: str) -> int:
+    """The reverse of `timestamp`. 0 if the timestamp is missing or not valid, as in a file written by hand."""
+    try:
+        return max(0, min(int(datetime.fromisoformat(text).timestamp()), 2**36))
+    except (ValueError, OverflowError):
+        return 0

@@ -56,6 +56,8 @@ class Machine(Struct, frozen=True, gc=False):
     """The groups that may own it. Set only while it has our finalizer."""
     removal_token: str = ""
     """The token of the `removing` entry for which it was deleted."""
+    control_plane_version: str = ""
+    """Its Kubernetes version, if it belongs to the control plane."""
 
     @property
     def held(self) -> bool:
@@ -86,6 +88,7 @@ class _Status(_OldStatus, frozen=True):
 
 class _Spec(Fields, frozen=True):
     cluster_name: str = ""
+    version: str = ""
     provider_id: str = field(default="", name="providerID")
     failure_domain: str = ""
     infrastructure_ref: ReferenceFields = ReferenceFields()
@@ -128,11 +131,12 @@ def decode_machine(raw: Json) -> tuple[Identity, Machine]:
         failure_message=status.failure_message or status.deprecated.v1beta1.failure_message,
         possible_owners=possible_owners(metadata, api_group) if REMOVING in metadata.finalizers else (),
         removal_token=metadata.annotations.get(REMOVING, ""),
+        control_plane_version=spec.version if f"{api_group}/control-plane" in metadata.labels else "",
     )
 
 
 def index_machine(value: Machine | Broken) -> Iterator[Hashable]:
-    """Indexes a Machine by its owner's id, by provider key, by cluster, and by failure domain within the cluster."""
+    """Indexes a Machine by its owner's id, by provider key, by cluster, and by its role or zone in the cluster."""
     if isinstance(value, Broken):
         if owner := _owner(value.metadata):
             yield GroupId(owner.kind, value.metadata.namespace, owner.name)
@@ -146,6 +150,8 @@ def index_machine(value: Machine | Broken) -> Iterator[Hashable]:
     if value.held:
         yield REMOVING
     yield in_cluster(value.namespace, value.cluster_name)
+    if value.control_plane_version:
+        yield in_control_plane(value.namespace, value.cluster_name)
     if value.failure_domain:
         yield in_cluster(value.namespace, value.cluster_name, value.failure_domain)
 
@@ -159,6 +165,10 @@ def possible_owners(metadata: Metadata, api_group: str) -> tuple[GroupId, ...]:
 
 def in_cluster(namespace: str, cluster_name: str, failure_domain: str = "") -> Hashable:
     return ("cluster", namespace, cluster_name, failure_domain)
+
+
+def in_control_plane(namespace: str, cluster_name: str) -> Hashable:
+    return ("control plane", namespace, cluster_name)
 
 
 def infra_machine_kind(reference: Reference) -> Kind[InfraMachine]:

@@ -17,6 +17,7 @@ PAUSED = "cluster.x-k8s.io/paused"
 _REVISION = "machinedeployment.clusters.x-k8s.io/revision"
 _RANCHER_POOL = "rke.cattle.io/rke-machine-pool-name"
 _BULKY_ANNOTATIONS = ("kubectl.kubernetes.io/last-applied-configuration", "cluster.x-k8s.io/conversion-data")
+_LONGEST_MESSAGE = 2000
 
 CANDIDATES = "candidates"
 """Index of the objects that could be node groups."""
@@ -63,6 +64,8 @@ class Scalable(Struct, frozen=True):
     provider_ids: tuple[str, ...]
     generation: int = 0
     strays: tuple[Stray, ...] = ()
+    blocked: str = ""
+    """Of a MachineSet: why Cluster API creates no Machine for a replica that lacks one, in its own words."""
 
     @property
     def api_group(self) -> str:
@@ -120,9 +123,21 @@ class _Spec(Fields, frozen=True):
     provider_ids: tuple[str, ...] = field(default=(), name="providerIDList")
 
 
-class _Status(Fields, frozen=True):
+class _Condition(Fields, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _Conditions(Fields, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _Status(_Conditions, frozen=True):
     observed_generation: int = 0
     replicas: int = 0
+    v1beta2: _Conditions = _Conditions()
 
 
 class _Document(Fields, frozen=True):
@@ -168,7 +183,21 @@ def decode_scalable(raw: Json) -> tuple[Identity, Scalable]:
         provider_ids=spec.provider_ids,
         generation=metadata.generation,
         strays=() if deployment else strays("spec.template.metadata.annotations", spec.template.metadata.annotations),
+        blocked=_blocked(spec, document.status) if document.kind == SET else "",
     )
+
+
+def _blocked(spec: _Spec, status: _Status) -> str:
+    conditions = {each.type: each for each in (*status.conditions, *status.v1beta2.conditions)}
+    message = ""
+    if scaling_up := conditions.get("ScalingUp"):
+        message = scaling_up.message.partition("is blocked because")[2] if scaling_up.status == "True" else ""
+    elif (created := conditions.get("MachinesCreated")) and created.reason == "PreflightCheckFailed":
+        # This older condition stays False after the replica was taken back.
+        is_waiting = created.status == "False" and (spec.replicas or 0) > status.replicas
+        message = (created.message or created.reason) if is_waiting else ""
+    lines = (line.strip(":* \t") for line in message.splitlines())
+    return "; ".join(filter(None, lines))[:_LONGEST_MESSAGE]
 
 
 def index_scalable(value: Scalable | Broken) -> Iterator[Hashable]:

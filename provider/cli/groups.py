@@ -6,14 +6,18 @@ import click
 
 from provider.cli import text
 from provider.cli.source import CLASS_HINT, with_snapshot
-from provider.model.findings import Severity
+from provider.model.findings import Code, Severity
 from provider.model.labels import INSTANCE_TYPE, ZONE
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from provider.fleet.node_group import NodeGroup
     from provider.sources.snapshot import Snapshot
 
 _COLUMNS = {"ZONE": "zone", "TYPE": "instanceType", "MIN": "min", "SIZE": "size", "MAX": "max"}
+_NODE_COLUMNS = {"READY": "ready", "JOINING": "joining"}
+_STOPS_NODES = (Code.SCALE_UP_BLOCKED, Code.VERSION_SKEW, Code.MACHINE_NOT_JOINING, Code.SPANS_AVOIDED_ZONE)
 
 
 @click.command()
@@ -29,7 +33,7 @@ def groups(snapshot: "Snapshot", output: str | None) -> None:
     from provider.cli.limits import print_sets, set_as_json
 
     fleet = snapshot.fleet
-    rows = [_row(group) | set_as_json(fleet, group) for group in fleet.groups.values()]
+    rows = [_row(group) | _nodes(group, snapshot) | set_as_json(fleet, group) for group in fleet.groups.values()]
     if output:
         blank = dict.fromkeys(_COLUMNS.values())
         left_out = [
@@ -59,12 +63,31 @@ def _add_notes(snapshot: "Snapshot") -> None:
         text.note(
             f"note: {len(snapshot.uncertain)} of these groups have uncertain values; `capi-provider check` says why"
         )
+    for note in dict.fromkeys(note for group in groups for note in _why_no_node(group)):
+        text.note(f"note: {note}")
     if faulty := sum(map(_has_error, groups)):
         text.note(f"note: {faulty} of these groups have errors; `capi-provider check` shows them")
 
 
+def _why_no_node(group: "NodeGroup") -> "Iterator[str]":
+    """What the state alone does not explain. Groups that share a cause get the same words, which are printed once."""
+    if group.avoidance and group.avoidance.zone:
+        yield f"no group in {group.avoidance.zone} grows, by an annotation of Cluster/{group.state.group.cluster_name}"
+    for finding in group.findings:
+        if finding.code is Code.UNMATCHED_ZONE:
+            yield finding.message
+        elif finding.code in _STOPS_NODES:
+            yield f"a group has the finding {finding.code}; `capi-provider check` shows it"
+
+
 def _has_error(group: "NodeGroup") -> bool:
     return any(finding.severity is Severity.ERROR for finding in group.findings)
+
+
+def _state_by_findings(group: "NodeGroup") -> list[str]:
+    if _has_error(group):
+        return ["error"]
+    return ["version skew"] if group.state.preflight.skew else []
 
 
 def _row(group: "NodeGroup") -> dict[str, Any]:
@@ -75,23 +98,26 @@ def _row(group: "NodeGroup") -> dict[str, Any]:
         "min": group.min_size,
         "size": group.target,
         "max": group.max_size,
-        "state": group.status or (["error"] if _has_error(group) else []),
+        "state": group.status or _state_by_findings(group),
         "reason": None,
     }
 
 
+def _nodes(group: "NodeGroup", snapshot: "Snapshot") -> dict[str, int]:
+    """Nothing for a group that comes from a manifest, since that does not tell which nodes it has."""
+    if snapshot.settings.from_files and not (group.state.group.uid or group.state.members):
+        return {}
+    return {"ready": group.ready, "joining": group.joining, "late": len(group.late)}
+
+
 def _print_table(rows: list[dict[str, Any]]) -> None:
     names = text.short_names([row["id"] for row in rows])
+    columns = _COLUMNS | (_NODE_COLUMNS if any("ready" in row for row in rows) else {})
     has_sets = any("set" in row for row in rows)
-    text.table(
-        ["NAME", *_COLUMNS, *["SET"] * has_sets, "STATE"],
-        [
-            [
-                name,
-                *("-" if row[key] is None else str(row[key]) for key in _COLUMNS.values()),
-                *[row["set"]["name"] if "set" in row else "-"] * has_sets,
-                ", ".join(row["state"]) or "ok",
-            ]
-            for name, row in zip(names, rows, strict=True)
-        ],
-    )
+    lines = [["NAME", *columns, "SET", "STATE"] if has_sets else ["NAME", *columns, "STATE"]]
+    for name, row in zip(names, rows, strict=True):
+        cells = ["-" if row.get(key) is None else str(row[key]) for key in columns.values()]
+        if has_sets:
+            cells.append(row["set"]["name"] if "set" in row else "-")
+        lines.append([name, *cells, ", ".join(row["state"]) or "ok"])
+    text.table(lines[0], lines[1:])

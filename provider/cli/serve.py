@@ -7,7 +7,7 @@ import threading
 import click
 
 from provider.cli.source import DURATION, workload_api
-from provider.model.defaults import DEFAULT_SPOT_REFUSALS
+from provider.model.defaults import DEFAULT_JOIN_SECONDS, DEFAULT_SPOT_REFUSALS
 from provider.model.errors import InputError
 
 _GRACE_SECONDS = 3.0
@@ -57,6 +57,12 @@ class StopSignals:
     show_default=True,
     help="Cap all spot groups of a set after N were refused. 0 tries them all.",
 )
+@click.option(
+    "--join-timeout",
+    type=DURATION,
+    default=float(DEFAULT_JOIN_SECONDS),
+    help="Warn of a Machine that has no Node after this long.  [default: 10m]",
+)
 @click.option("--log-level", type=click.Choice(["info", "warning", "error"]), default="info", show_default=True)
 @click.option(
     "--shutdown-timeout",
@@ -80,6 +86,7 @@ def serve(
     workload_in_cluster: bool = False,
     shutdown_timeout: float = 20,
     max_spot_refusals: int = DEFAULT_SPOT_REFUSALS,
+    join_timeout: float = DEFAULT_JOIN_SECONDS,
 ) -> None:
     """Run the gRPC server that cluster-autoscaler calls.
 
@@ -124,7 +131,9 @@ def serve(
     configure_logs(log_level)
     addresses = socket_file or Address.parse(address, "--address"), Address.parse(http_address, "--http-address")
     selectors = [Selector.parse(spec) for spec in node_group_auto_discovery]
-    settings = Settings.from_environment(os.environ, selectors, dry_run=dry_run, max_spot_refusals=max_spot_refusals)
+    settings = Settings.from_environment(
+        os.environ, selectors, dry_run=dry_run, max_spot_refusals=max_spot_refusals, join_timeout=join_timeout
+    )
     files = [Path(each) for each in (tls_cert, tls_key, client_ca) if each]
     certificates = Certificates(*files) if files else None
     management = Api(Client(kubeconfig), settings.api_versions)

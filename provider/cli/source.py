@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from provider.cli import text
-from provider.model.defaults import DEFAULT_SPOT_REFUSALS
+from provider.model.defaults import DEFAULT_JOIN_SECONDS, DEFAULT_SPOT_REFUSALS
 from provider.model.errors import InputError, ProviderError
 
 if TYPE_CHECKING:
@@ -22,6 +22,22 @@ if TYPE_CHECKING:
 CLASS_HINT = (
     "A topology entry gives a group only if its ClusterClass is among the files, and `check` finds both readable."
 )
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        import durationpy
+
+        with suppress(ValueError, OverflowError):
+            seconds: float = durationpy.from_str(value).total_seconds() if isinstance(value, str) else value
+            if seconds >= 0:
+                return seconds
+        raise click.BadParameter(f"{value!r} is not a duration such as 90s or 2m", ctx, param)
+
+
+DURATION = _Duration()
 _OPTIONS = (
     click.option(
         "-f",
@@ -47,23 +63,14 @@ _OPTIONS = (
         envvar="CAPI_PROVIDER_MAX_SPOT_REFUSALS",
         help="As for serve.",
     ),
+    click.option(
+        "--join-timeout",
+        type=DURATION,
+        default=float(DEFAULT_JOIN_SECONDS),
+        envvar="CAPI_PROVIDER_JOIN_TIMEOUT",
+        help="As for serve.  [default: 10m]",
+    ),
 )
-
-
-class _Duration(click.ParamType[float]):
-    name = "duration"
-
-    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        import durationpy
-
-        with suppress(ValueError, OverflowError):
-            seconds: float = durationpy.from_str(value).total_seconds() if isinstance(value, str) else value
-            if seconds >= 0:
-                return seconds
-        raise click.BadParameter(f"{value!r} is not a duration such as 90s or 2m", ctx, param)
-
-
-DURATION = _Duration()
 
 
 class SourceOptions(NamedTuple):
@@ -78,6 +85,7 @@ class SourceOptions(NamedTuple):
     specs: tuple[str, ...] = ()
     workload_in_cluster: bool = False
     max_spot_refusals: int = DEFAULT_SPOT_REFUSALS
+    join_timeout: float = DEFAULT_JOIN_SECONDS
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
@@ -124,7 +132,11 @@ def read_settings(options: SourceOptions) -> "Settings":
     if not selectors:
         raise InputError(f"-n {namespace} contradicts the namespaces of --node-group-auto-discovery")
     return Settings.from_environment(
-        os.environ, selectors, from_files=bool(options.files), max_spot_refusals=options.max_spot_refusals
+        os.environ,
+        selectors,
+        from_files=bool(options.files),
+        max_spot_refusals=options.max_spot_refusals,
+        join_timeout=options.join_timeout,
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from provider.capi.nodes import Node
 from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
-from provider.fit.growth import blocks, refusals
+from provider.fit.growth import blocks, refusals, version_doubts
 from provider.fit.limits import ClusterLimits
 from provider.fit.nodes import (
     ABSENT_KEYS,
@@ -27,7 +27,6 @@ from provider.fit.reasons import Reason, not_judged
 from provider.fit.workload_objects import WorkloadObjects
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
-from provider.fleet.rules import Hold
 from provider.model.findings import Code
 from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, INSTANCE_TYPE, REGION, ZONE
 from provider.model.machine import Sourced, plain
@@ -104,19 +103,15 @@ def candidates(fleet: Fleet, objects: WorkloadObjects, uncertain: Mapping[str, U
             node = _from_template(group, daemon_sets, unsure, open_labels, objects.flags)
         doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in objects.unlisted_of_fleet]
         doubts += (f"what it takes from other objects: {f.message}" for f in group.findings if f.code in _INCOMPLETE)
+        doubts += version_doubts(group)
         if len(clusters) > 1 and (objects.from_files or _cluster(group) not in with_nodes):
             doubts.append(f"whether the pod is for this group's Cluster, {_cluster(group)}")
-        starting = 0 if objects.from_files or objects.unlisted_of_fleet else _starting(group)
+        starting = 0 if objects.from_files or objects.unlisted_of_fleet else group.on_the_way
         blocked = tuple(blocks(group, has_size=node.has_size or hidden, status=objects.status))
         blocked += tuple(limits.reached(group))
         unjudged, refused = tuple(map(not_judged, doubts)), tuple(refusals(group))
         found.append(Candidate(group.id, node, _cluster(group), blocked, unjudged, starting, refused))
     return found
-
-
-def _starting(group: NodeGroup) -> int:
-    settled = sum(bool(each.has_node or each.failure) and not each.leaving for each in group.state.members)
-    return 0 if group.state.hold is Hold.PAUSED else max(0, group.target - settled)
 
 
 def _cluster(group: NodeGroup) -> str:

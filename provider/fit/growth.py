@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 
 from provider.capi.annotations import CAPACITY, bounds_keys
-from provider.capi.last_failure import FailureClass
+from provider.capi.last_failure import NOT_JOINING, FailureClass
 from provider.capi.scalables import PAUSED
 from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.status import AutoscalerStatus, GroupStatus
+from provider.fit.words import counted, listed
 from provider.fleet.caps.cap import Cap, Cause
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.findings import Severity
 
+_SAME_VERSION = "give the group the control plane's version, which replaces its Machines"
 _CAP_FIXES = {
     Cause.CANNOT_LAUNCH: "run `capi-provider check`",
     Cause.FEW_ADDRESSES: "",  # its reason ends with the fix
     Cause.REFUSED: "wait for the cap to end, or add a group of another type or zone",
     Cause.SPOT_REFUSED: "wait for the cap to end, or let the pod run on demand",
+    Cause.VERSION_SKEW: _SAME_VERSION,
+    Cause.NOT_JOINING: "wait for the cap to end, and find out why machines in that zone do not join",
     Cause.SHARED_MAX: "raise the shared-max annotation on each group of the set",
 }
 _OTHER_HARDWARE = "mend what the cloud refuses, or add a group of another type or zone"
@@ -38,12 +42,27 @@ def blocks(group: NodeGroup, *, has_size: bool, status: AutoscalerStatus | None)
 
 
 def refusals(group: NodeGroup) -> Iterator[Reason]:
-    """What the cloud lately refused: the caps that it brings, which are also among the blocks, and else a note."""
+    """Recent failures to get a node. Those that bring a cap are also among the blocks; the others are only notes."""
     caps = [cap for cap in group.caps if cap.until and cap.max <= group.target]
     yield from (_capped(group, cap) for cap in caps)
     last = group.last_failure
-    if last and last.in_force and last.applies and (last.refusal.failure_class is FailureClass.OTHER or not caps):
-        yield Reason(ReasonCode.REFUSED, str(last))
+    if last and last.in_force and last.applies:
+        if last.refusal.by_cloud and (last.refusal.failure_class is FailureClass.OTHER or not caps):
+            yield Reason(ReasonCode.REFUSED, str(last))
+        elif last.refusal.code == NOT_JOINING and not caps:
+            yield Reason(ReasonCode.NOT_JOINING, str(last))
+    if late := group.late:
+        message = f"{counted(len(late), 'Machine')} of it got an instance, but no Node within the join timeout"
+        yield Reason(ReasonCode.NOT_JOINING, message, listed(late), "read the instance's boot log")
+
+
+def version_doubts(group: NodeGroup) -> Iterator[str]:
+    """Not a block, since flags of Cluster API's manager, which we cannot see, may have turned the check off."""
+    if (skew := group.state.preflight.skew) and not group.state.preflight.blocked:
+        yield (
+            f"whether it gets a Machine: it is at {group.state.group.template.version} and the control plane at "
+            f"{skew.control_plane_version}, which Cluster API's preflight check {skew.check} blocks by default"
+        )
 
 
 def _capped(group: NodeGroup, cap: Cap) -> Reason:
@@ -59,12 +78,24 @@ def _bounds(group: NodeGroup) -> Iterator[Reason]:
         own = PAUSED in state.group.annotations
         fix = f"remove its annotation {PAUSED}" if own else f"unpause Cluster/{state.group.cluster_name}"
         yield Reason(ReasonCode.PAUSED, "it is paused" if own else "its Cluster is paused", fix=fix)
-    yield from (_capped(group, cap) for cap in group.caps if cap.max <= target)
+    yield from _closed(group)
+    others = (cap for cap in group.caps if cap.cause not in (Cause.AVOIDED, Cause.BLOCKED))
+    yield from (_capped(group, cap) for cap in others if cap.max <= target)
     if target >= state.bounds.max:
         fix = f"raise its annotation {bounds_keys(state.group.api_group)[1]}"
         yield Reason(ReasonCode.AT_MAX, f"it is at its max of {state.bounds.max}", fix=fix)
     elif (limit := state.blueprint.launch.max_size) and target >= limit.value:
         yield Reason(ReasonCode.AT_MAX, f"it is at its pool's max of {limit.value}", fix=f"raise {limit.source}")
+
+
+def _closed(group: NodeGroup) -> Iterator[Reason]:
+    """These two hold whatever the group's bounds are, so they are told even where they lower no max."""
+    if avoidance := group.avoidance:
+        fix = "take the zone out of that annotation" if avoidance.zone else "remove that annotation"
+        yield Reason(ReasonCode.CAPPED, f"it does not grow, since {avoidance.reason}", fix=fix)
+    if (preflight := group.state.preflight).blocked:
+        fix = _SAME_VERSION if preflight.blocked_by_skew else "wait for that to pass, or mend it"
+        yield Reason(ReasonCode.CAPPED, preflight.reason, fix=fix)
 
 
 def _held_back(own: GroupStatus, status: AutoscalerStatus) -> Iterator[Reason]:

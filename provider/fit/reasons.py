@@ -28,6 +28,7 @@ class ReasonCode(StrEnum):
     UNHEALTHY = "unhealthy"
     # A note that stops neither the pod nor the group.
     DELAYED = "delayed"
+    NOT_JOINING = "not-joining"
     REFUSED = "refused"
     # Something could not be judged.
     NOT_JUDGED = "not-judged"

@@ -1,10 +1,9 @@
 """A group's launches: what it asks the cloud for, what was refused, and what launched."""
 
-from datetime import datetime
 from typing import NamedTuple
 
 from provider.capi.clusters import Cluster
-from provider.capi.last_failure import MAX_MACHINES, NAME_LENGTH, Market, Refusal, read_last_failure
+from provider.capi.last_failure import MAX_MACHINES, NAME_LENGTH, Market, Refusal, read_last_failure, seconds_of
 from provider.capi.scalables import Scalable, owns
 from provider.capi.state import NewerFormatError
 from provider.clouds.contract import FailureRules
@@ -36,6 +35,8 @@ class Launches(NamedTuple):
     """When the newest Machine of this offering that has an instance was created."""
     stored_has_launched: bool = False
     """A Machine that `stored` names was tried again, and has an instance."""
+    newest_joined: int = 0
+    """When the newest Node of this offering joined."""
 
 
 def read_launches(
@@ -63,9 +64,11 @@ def read_launches(
         asked = read_blueprint(view, owner, cluster) if owner else blueprint
         current = _refusal(last, failing, _offering(owner or group, asked), asked.cloud.failures)
     launched = [m for m in membership.members if (m.provider_id or m.has_node) and not m.failure]
-    created = (m.machine.created for m in launched if m.machine and not (old_sets and _owner_among(old_sets, m)))
+    alike = [member for member in launched if not _owner_among(old_sets, member)] if old_sets else launched
+    created = max((member.machine.created for member in alike if member.machine), default="")
+    joined = max((member.node.created for member in alike if member.node), default="")
     retried = stored is not None and any(m.machine and m.machine.name in stored.machines for m in launched)
-    return Launches(offering, stored, may_write, current, _seconds(max(created, default="")), retried)
+    return Launches(offering, stored, may_write, current, seconds_of(created), retried, seconds_of(joined))
 
 
 def _offering(owner: Scalable, blueprint: Blueprint) -> Offering:
@@ -104,12 +107,4 @@ def _refusal(last: Member, failing: list[Member], offering: Offering, rules: Fai
 
 def _failed_at(member: Member) -> int:
     """The time is taken from the objects and not from our clock, so that replicas and commands agree."""
-    return max(_seconds(member.machine.created if member.machine else ""), _seconds(member.failed_at))
-
-
-def _seconds(timestamp: str) -> int:
-    """0 if the timestamp is missing or not valid, as in a file written by hand."""
-    try:
-        return max(0, min(int(datetime.fromisoformat(timestamp).timestamp()), 2**36))
-    except (ValueError, OverflowError):
-        return 0
+    return max(seconds_of(member.machine.created if member.machine else ""), seconds_of(member.failed_at))

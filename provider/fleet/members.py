@@ -1,10 +1,12 @@
 """A group's Machines and their Nodes."""
 
+import math
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from provider.capi.kinds import Kinds
+from provider.capi.last_failure import seconds_of
 from provider.capi.machines import InfraMachine, Machine, infra_machine_kind, provider_key
 from provider.capi.nodes import Node, find_node
 from provider.capi.scalables import DEPLOYMENT, Scalable, owns
@@ -38,12 +40,36 @@ class Member(Struct, frozen=True, gc=False):
     def leaving(self) -> bool:
         return self.reserved or bool(self.machine and self.machine.terminating)
 
+    @property
+    def awaits_node(self) -> bool:
+        """It has never had a Node, and may still get one."""
+        return not (self.has_node or self.failure or self.leaving)
+
 
 class Membership(NamedTuple):
     sets: list[Scalable]
     """What owns the Machines: a deployment's MachineSets, else the group itself."""
     members: list[Member]
     broken: list[Broken]
+
+
+class Pending(NamedTuple):
+    """A member that awaits its Node."""
+
+    name: str
+    has_instance: bool
+    due: float
+    """When it becomes overdue, in seconds since 1970. Never, if nothing tells its age."""
+
+
+def pending_members(members: list[Member], join_timeout: float) -> tuple[Pending, ...]:
+    pending = []
+    for member in members:
+        if member.awaits_node:
+            created = seconds_of(member.machine.created) if member.machine else 0
+            name = member.machine.name if member.machine else member.provider_id
+            pending.append(Pending(name, bool(member.provider_id), created + join_timeout if created else math.inf))
+    return tuple(pending)
 
 
 def read_membership(

@@ -1,29 +1,35 @@
 """The second pass over a group, which adds what its neighbours tell and gives the NodeGroup."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from provider.capi.annotations import Bounds
+from provider.capi.last_failure import NAME_LENGTH, NOT_JOINING, VERSION_SKEW, FailureClass, Refusal
 from provider.capi.machines import provider_key
 from provider.capi.scalables import POOL
+from provider.fleet.caps.avoided import Avoidance, read_avoidance
 from provider.fleet.caps.cap import Cap
 from provider.fleet.caps.refusals import LastFailure
 from provider.fleet.caps.registry import CapInputs, find_caps
 from provider.fleet.checks.group import check_group
 from provider.fleet.checks.growth import cap_findings
 from provider.fleet.instances import Instance, list_instances
+from provider.fleet.members import Pending
 from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
 from provider.fleet.state import GroupState
 from provider.model.findings import Code, Finding, Severity
 from provider.model.labels import OS
-from provider.model.machine import Sourced
+from provider.model.machine import LaunchFailure, Sourced
 from provider.predict.prices import PriceKind, best_price
 from provider.predict.template import Evidence, ObservedNode, Template, predict
 
 UNBOUNDED = 2**31 - 1
+ZONE_AVOIDED = "ZoneAvoided"
+"""The error code of a Machine that is reported as failed because of `avoid-zones` or `vacate-zones`."""
 # On files these only say that a controller or another file has yet to supply something.
 _EXPECTED_ON_FILES = (Code.MISSING_CLUSTER, Code.SUBNET_NOT_FOUND)
 
@@ -58,6 +64,8 @@ class NodeGroup(Struct, frozen=True):
     last_failure: LastFailure | None = None
     cap_inputs: CapInputs = CapInputs(Bounds(0, UNBOUNDED))
     price_kind: PriceKind = PriceKind.SIZE_ESTIMATE
+    overdue: tuple[Pending, ...] = ()
+    """The members that still await their Node after the join timeout."""
 
     @property
     def hourly(self) -> float | None:
@@ -69,10 +77,49 @@ class NodeGroup(Struct, frozen=True):
         return self.state.target
 
     @property
+    def avoidance(self) -> Avoidance | None:
+        """Set if the user has closed the group or its zone."""
+        return self.cap_inputs.avoidance
+
+    @property
+    def ready(self) -> int:
+        return sum(bool(member.node and member.node.ready and not member.leaving) for member in self.state.members)
+
+    @property
+    def joining(self) -> int:
+        """How many members await their Node within the join timeout."""
+        return len(self.state.pending) - len(self.overdue)
+
+    @property
+    def late(self) -> list[str]:
+        """The overdue Machines that have an instance."""
+        return [each.name for each in self.overdue if each.has_instance]
+
+    @property
+    def on_the_way(self) -> int:
+        """How many replicas have no Node yet and can be expected to get one, with or without a Machine so far."""
+        state = self.state
+        if state.hold is Hold.PAUSED:
+            return 0
+        staying = sum(not member.leaving for member in state.members)
+        without_machine = 0 if state.preflight.blocked else max(0, self.target - staying)
+        taken_back = sum(bool(each.failure and each.failure.code == ZONE_AVOIDED) for each in self.instances)
+        unsettled = self.target - staying + len(state.pending)
+        return max(0, min(unsettled, max(0, self.joining - taken_back) + without_machine))
+
+    @property
     def status(self) -> list[str]:
         last = self.last_failure
         failing = any(member.failure for member in self.state.members) or (last and last.in_force and last.applies)
-        named = (self.state.hold, self.capped and "capped", failing and "failing")
+        named = (
+            self.state.hold,
+            self.avoidance and self.avoidance.word,
+            self.state.preflight.blocked and "blocked",
+            self.capped and "capped",
+            failing and "failing",
+            self.late and "not joining",
+            self.target < self.state.bounds.min and not self.avoidance and "below min",
+        )
         return [str(word) for word in named if word]
 
 
@@ -107,6 +154,7 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     hardware, catalogue = state.blueprint.launch.hardware, state.blueprint.cloud.catalogue
     annotated = state.overrides.hourly_price
     price, price_kind = best_price(annotated, hardware, template.capacity, catalogue, template.label(OS))
+    avoidance = read_avoidance(state, template)
     uncapped = NodeGroup(
         id=group_id,
         state=state,
@@ -114,7 +162,7 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
         max_size=max_size,
         limits=pool,
         capped=False,
-        instances=list_instances(group.id, state.members, target, removable, can_decrease=group.id.kind != POOL),
+        instances=_instances(state, avoidance, removable),
         node_keys=dict.fromkeys(keys, group_id),
         template=template,
         price=price,
@@ -122,7 +170,7 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
         findings=tuple(dict.fromkeys(findings)),
         own_max=high,
     )
-    return with_caps(uncapped, CapInputs(Bounds(low, high), removable, neighbours.promised_addresses))
+    return with_caps(uncapped, CapInputs(Bounds(low, high), removable, neighbours.promised_addresses, avoidance))
 
 
 def with_caps(group: NodeGroup, inputs: CapInputs) -> NodeGroup:
@@ -133,12 +181,47 @@ def with_caps(group: NodeGroup, inputs: CapInputs) -> NodeGroup:
     unshared = [cap.max for cap in caps if not cap.is_shared_limit]
     return replace(
         group,
+        min_size=min(group.min_size, max_size),  # a min above the max would ask for an increase that is rejected
         max_size=max(max_size, group.target) if inputs.shared_room else max_size,
         limits=Bounds(group.limits.min, min([group.limits.max, *unshared])),
         capped=bool(unshared) or any(cap.max <= group.target for cap in caps),
         caps=caps,
         findings=(*group.findings, *cap_findings((cap for cap in caps if cap not in group.caps), group.own_max)),
         cap_inputs=inputs,
+    )
+
+
+def given_up_failure(group: NodeGroup, removed: Iterable[str], *, took_unfilled: bool, now: int) -> Refusal | None:
+    """What to save in `last-failure` when the autoscaler removes these Machines, or a replica that had none."""
+    state, offering = group.state, group.state.launches.offering
+    # It names no Machine: one with an instance would count as a launch that has since succeeded.
+    failure = Refusal(NOT_JOINING, FailureClass.OTHER, now, offering.type, offering.zone, offering.market)
+    if group.avoidance and group.avoidance.zone:
+        return None
+    if not set(group.late).isdisjoint(removed):
+        return failure
+    if took_unfilled and state.preflight.blocked_by_skew:
+        return replace(failure, code=VERSION_SKEW, kubernetes_version=state.group.template.version[:NAME_LENGTH])
+    return None
+
+
+def _instances(state: GroupState, avoidance: Avoidance | None, removable: int) -> tuple[Instance, ...]:
+    """A replica that will not get a Node, or should not, is reported as failed. The autoscaler then takes it back."""
+    is_pool, preflight = state.group.id.kind == POOL, state.preflight
+    avoided = skewed = None
+    # Where the cloud picks the victim, taking back a new Machine could remove a running one.
+    if avoidance and avoidance.zone and (state.shrinks_by_mark or not is_pool):
+        avoided = LaunchFailure(ZONE_AVOIDED, avoidance.reason, out_of_resources=False)
+    if preflight.blocked_by_skew:
+        skewed = LaunchFailure(VERSION_SKEW, preflight.reason, out_of_resources=False)
+    return list_instances(
+        state.group.id,
+        state.members,
+        state.target,
+        removable,
+        can_decrease=not is_pool,
+        if_no_node=avoided,
+        if_no_machine=skewed,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
-from provider.capi.annotations import MANAGED_BY, Bounds, BoundsError, read_bounds
+from provider.capi.annotations import MANAGED_BY, Bounds, BoundsError, bounds_keys, read_bounds
 from provider.capi.clusters import Cluster
 from provider.capi.machines import Machine
 from provider.capi.scalables import PAUSED, POOL, Scalable
@@ -29,14 +29,14 @@ class Hold(StrEnum):
 
 
 def replicas(group: Scalable) -> int:
-    """With no `replicas`, Cluster API starts an autoscaled group at its min."""
+    """With no `replicas`, Cluster API starts a group at its min if it has both bounds, and otherwise at 1."""
     if group.written_replicas is not None:
         return group.written_replicas
     try:
         bounds = read_bounds(group.annotations, group.api_group)
     except ValueError:
         bounds = None
-    return bounds.min if bounds else 1
+    return bounds.min if bounds and bounds_keys(group.api_group)[0] in group.annotations else 1
 
 
 def removals_of(group: Scalable) -> Removals:
@@ -94,7 +94,7 @@ def group_bounds(settings: Settings, group: Scalable) -> Bounds | LeftOut | None
     try:
         bounds = read_bounds(group.annotations, group.api_group)
     except BoundsError as failure:
-        return LeftOut.because(bad_bounds(failure))
+        return LeftOut.because(bad_bounds(group, failure))
     if bounds is None:
         return LeftOut("not autoscaled: its max-size annotation is missing or 0", forgotten_max(group))
     if group.terminating:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from provider.capi.kinds import DEFAULT_GROUP, Kinds
 from provider.capi.scalables import GroupId
 from provider.kube.store import ALL_NAMESPACES
-from provider.model.defaults import DEFAULT_SPOT_REFUSALS
+from provider.model.defaults import DEFAULT_JOIN_SECONDS, DEFAULT_SPOT_REFUSALS
 from provider.model.errors import InputError
 from provider.model.machine import Sourced
 
@@ -51,6 +51,8 @@ class Settings:
     from_files: bool = False
     max_spot_refusals: int = DEFAULT_SPOT_REFUSALS
     """Once this many spot groups of a set were refused, all its spot groups are capped. 0 turns that off."""
+    join_timeout: float = DEFAULT_JOIN_SECONDS
+    """In seconds. A Machine that is older and has never had a Node is late."""
 
     @classmethod
     def from_environment(
@@ -61,6 +63,7 @@ class Settings:
         dry_run: bool = False,
         from_files: bool = False,
         max_spot_refusals: int = DEFAULT_SPOT_REFUSALS,
+        join_timeout: float = DEFAULT_JOIN_SECONDS,
     ) -> "Settings":
         group = environment.get("CAPI_GROUP") or DEFAULT_GROUP
         version = environment.get("CAPI_VERSION")
@@ -73,6 +76,7 @@ class Settings:
             dry_run=dry_run,
             from_files=from_files,
             max_spot_refusals=max_spot_refusals,
+            join_timeout=join_timeout,
         )
 
     @property

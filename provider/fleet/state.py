@@ -11,8 +11,9 @@ from provider.fleet import rules
 from provider.fleet.checks.annotations import annotation_mistakes
 from provider.fleet.checks.left_out import broken_group
 from provider.fleet.launches import Launches, read_launches
-from provider.fleet.members import Member, Membership, read_membership
+from provider.fleet.members import Member, Membership, Pending, pending_members, read_membership
 from provider.fleet.observed_nodes import ObservedNodes, read_domain_labels, read_observed_nodes
+from provider.fleet.preflight import Preflight, read_preflight
 from provider.fleet.rules import Hold, LeftOut, group_bounds
 from provider.fleet.sets import Share, read_share
 from provider.fleet.settings import Settings
@@ -45,6 +46,8 @@ class GroupState(Struct):
     broken: tuple[Broken, ...] = ()
     """Its Cluster, MachineSets and Machines that do not decode."""
     cluster_missing: bool = False
+    pending: tuple[Pending, ...] = ()
+    preflight: Preflight = Preflight()
 
     @property
     def cluster_key(self) -> tuple[str, str]:
@@ -80,6 +83,7 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
     launches = read_launches(view, group, cluster, membership, blueprint, findings)
     target = rules.target_size(rules.replicas(group), removals)
     share = read_share(group, target, findings)
+    provision_seconds = (overrides.options.provision_time or 0) / 1e9 if overrides.options else 0
 
     has_machines = any(member.machine for member in membership.members)
     blueprint.launch.has_machines |= has_machines
@@ -113,6 +117,8 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
         share=share,
         broken=broken,
         cluster_missing=found is None,
+        pending=pending_members(membership.members, max(settings.join_timeout, provision_seconds)),
+        preflight=read_preflight(view, settings, group, cluster, membership.sets),
     )
 
 

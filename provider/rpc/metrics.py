@@ -86,6 +86,8 @@ class Metrics(Collector):
         yield _gauge("group_target_size", "Target size", "group", [((g.id,), g.target) for g in groups])
         yield _gauge("group_min_size", "Min as reported", "group", [((g.id,), g.min_size) for g in groups])
         yield _gauge("group_max_size", "Max as reported", "group", [((g.id,), g.max_size) for g in groups])
+        late = [((g.id,), len(g.late)) for g in groups]
+        yield _gauge("group_machines_not_joining", "Machines that have an instance, and are late", "group", late)
         with self._cache.store.lock:  # the Fleet lacks a group that was left out during a removal
             work = find_work(View(self._cache.store), self._cache.settings)
         held = {(g.id,): 0 for g in groups} | {(str(key),): len(each.machine_names) for key, each in work.items()}
@@ -101,7 +103,7 @@ def _refusals(fleet: Fleet) -> Iterator[Metric]:
     last = [(group.id, group.last_failure.refusal) for group in groups if group.last_failure]
     yield _gauge(
         "group_last_failure_timestamp_seconds",
-        "When the cloud last refused the group a launch",
+        "When the group last failed to get a node",
         "group code class type zone market",
         [((key, r.code, r.failure_class, r.type, r.zone, r.market), r.time) for key, r in last],
     )

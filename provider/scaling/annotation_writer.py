@@ -14,13 +14,14 @@ import structlog
 
 from provider.capi.last_failure import LAST_FAILURE, write_last_failure
 from provider.fleet.fleet import Fleet
-from provider.fleet.node_group import NodeGroup
+from provider.fleet.node_group import NodeGroup, given_up_failure
 from provider.fleet.rules import Hold
 from provider.kube.api import Api
 from provider.kube.store import View
 from provider.model.errors import ProviderError
 from provider.model.supervisor import UNTIL_WOKEN, Backoff
 from provider.scaling.deadline import Deadline
+from provider.scaling.decisions import Size
 from provider.scaling.live import ApiWriter, ConflictError
 from provider.sync.cache import FleetCache
 
@@ -108,6 +109,30 @@ def save_before_removal(api: Api, cache: FleetCache, group: NodeGroup, deadline:
     if _unsaved_refusal(group) and group.state.hold is not Hold.PAUSED and not cache.settings.dry_run:
         with suppress(ProviderError):
             _save_refusal(ApiWriter(api, cache, Deadline(deadline.remaining() * _SHARE_OF_DEADLINE)), cache, group)
+
+
+def save_given_up(live: ApiWriter, group: NodeGroup, before: Size, after: Size) -> None:
+    """Saves a failure that the autoscaler has just given up on, so that it does not try the same at once.
+
+    `group` is from before the removal. The removal has been written, so nothing here fails the call.
+    """
+    failure = given_up_failure(
+        group,
+        [entry.name for key, entry in after.removals.items() if key not in before.removals],
+        took_unfilled=after.replicas < before.replicas,
+        now=int(time.time()),
+    )
+    if not (failure and group.state.launches.may_write) or live.cache.settings.dry_run:
+        return
+    deadline = live.deadline
+    try:
+        live.deadline = Deadline(deadline.remaining() * 2 * _SHARE_OF_DEADLINE)
+        if (read := live.group(group.state.group.id)) and read.group.uid == group.state.group.uid:
+            live.annotate(read, LAST_FAILURE, write_last_failure(failure))
+    except ProviderError as problem:
+        log.error("cannot save the failure, so no cap follows it", group=group.id, reason=str(problem))
+    finally:
+        live.deadline = deadline
 
 
 def _unsaved_refusal(group: NodeGroup) -> Patch | None:

@@ -38,7 +38,7 @@ class Journal:
         self._warn(group, f"Scale{result.title()}", f"{operation}: {failure}")
 
     def on_change(self, fleet: Fleet | None) -> None:
-        """Reports each failed launch once."""
+        """Reports once each thing that keeps a group from getting a node."""
         if fleet is None:
             return
         before, self._fleet = self._fleet, fleet
@@ -60,6 +60,7 @@ class Journal:
                     message = f"Machine {member.machine.name}: {member.failure.code}: {member.failure.message}"
                     self._warn(group, "LaunchFailed", message, key)
             self._report_refusal(old, group)
+            self._report_no_node(old, group)
         if gone := before.groups.keys() - fleet.groups.keys() - fleet.left_out.keys():
             with self._lock:
                 self._operations = Counter({key: n for key, n in self._operations.items() if key[0] not in gone})
@@ -75,7 +76,20 @@ class Journal:
         if last and last.in_force and last.applies and not (old and old.last_failure == last):
             whole_set = [cap.reason for cap in group.caps if cap.cause is Cause.SPOT_REFUSED]
             identity = (group.state.group.uid, last.refusal.code, last.refusal.time)
-            self._warn(group, "LaunchRefused", ". ".join([str(last), *whole_set]), identity)
+            reason = "LaunchRefused" if last.refusal.by_cloud else "ReplicaGivenUp"
+            self._warn(group, reason, ". ".join([str(last), *whole_set]), identity)
+
+    def _report_no_node(self, old: NodeGroup | None, group: NodeGroup) -> None:
+        """Reports once that the group was closed by its user or blocked by Cluster API, and each late Machine."""
+        uid, preflight = group.state.group.uid, group.state.preflight
+        if (avoidance := group.avoidance) and avoidance != (old and old.avoidance):
+            message = f"The group does not grow, since {avoidance.reason}"
+            self._warn(group, "ZoneAvoided" if avoidance.zone else "Vacated", message, (uid, message))
+        if preflight.blocked and preflight.blocked != (old and old.state.preflight.blocked):
+            self._warn(group, "ScaleUpBlocked", preflight.reason, (uid, preflight.blocked))
+        for name in sorted(set(group.late).difference(old.late if old else ())):
+            message = f"Machine {name} got an instance, but no Node within the join timeout"
+            self._warn(group, "MachineNotJoining", message, (uid, message))
 
     def _count(self, group: NodeGroup, operation: str, result: str) -> None:
         with self._lock:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 from provider.capi.scalables import GroupId
@@ -13,7 +14,7 @@ from provider.kube.errors import TryAgainError
 from provider.model.errors import DeadlineError, InputError, ProviderError, RejectedError, UnavailableError
 from provider.model.supervisor import Backoff
 from provider.scaling import decisions
-from provider.scaling.annotation_writer import save_before_removal
+from provider.scaling.annotation_writer import save_before_removal, save_given_up
 from provider.scaling.deadline import Deadline
 from provider.scaling.decisions import Size
 from provider.scaling.journal import Journal
@@ -127,6 +128,7 @@ class Scaler:
                     continue
                 except UnknownOutcomeError as unknown:
                     self._resend(live, read, size, unknown)
+                save_given_up(live, cached, read.size, size)
                 return read.size.target, size.target
 
     def _resend(self, live: ApiWriter, read: LiveGroup, size: Size, unknown: UnknownOutcomeError) -> None:
@@ -168,6 +170,7 @@ class Scaler:
         unanswered: list[UnknownOutcomeError] = []
         in_doubt: list[Deletion] = []
         message = ""
+        after_write: Callable[[], None] | None = None
         try:
             while True:
                 cached = self._cache.latest().group(group_id)
@@ -177,12 +180,14 @@ class Scaler:
                 live.deadline = _longest(batch)
                 size = _decide(reservation, batch)
                 if size == reservation.read.size:
-                    if unanswered and not any(call.error for call in batch):  # it did land
+                    if after_write and unanswered and not any(call.error for call in batch):  # it did land
                         self._journal.scaled(cached, "delete", message)
+                        after_write()
                     return
                 if len(unanswered) == _UNANSWERED_WRITES:
                     raise unanswered[-1]
                 message = _describe(reservation.read.size, size)
+                after_write = partial(save_given_up, live, cached, reservation.read.size, size)
                 try:
                     self._write(live, reservation.read, size, busy=conflicts >= BUSY_AFTER_CONFLICTS)
                 except ConflictError:
@@ -194,6 +199,7 @@ class Scaler:
                     in_doubt += [call for call in batch if not call.error]
                 else:
                     self._journal.scaled(cached, "delete", message)
+                    after_write()
                     return
                 time.sleep(backoff.pause())
         except Exception as failure:  # the other callers must not take silence for success

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from provider.capi.clusters import decode_control_plane
 from provider.capi.machines import Machine
 from provider.capi.nodes import NODES, Node
 from provider.fit import workload_objects as kinds
@@ -59,7 +60,7 @@ class PartialSource:
         try:
             records = self.live.records(kind, namespace)
         except ApiError as failure:
-            if failure.status != _FORBIDDEN:
+            if failure.status != _FORBIDDEN or kind.decode is decode_control_plane:
                 raise
             if kind.name not in (NODES.name, "Machine", "MachineSet", "Cluster"):
                 self.hides_templates = True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from provider.capi.clusters import WITH_TOPOLOGY, Cluster
+from provider.capi.clusters import WITH_CONTROL_PLANE, WITH_TOPOLOGY, Cluster, control_plane_kind
 from provider.capi.nodes import NODES
 from provider.capi.scalables import POOL
 from provider.capi.spread import SPREAD
@@ -123,6 +123,8 @@ def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable
         _list(source, store, settings.kinds.clusters, settings.namespaces, required=True)
         for kind in settings.kinds.scalables.values():
             _list(source, store, kind, settings.namespaces, required=True)
+    for kind in _control_plane_kinds(View(store), settings):
+        notes += _list(source, store, kind, settings.namespaces, required=False)
     builder = FleetBuilder(store, settings)
     done: set[object] = set()
     # Each round can reveal more: a template names a cluster object, which names a region.
@@ -142,6 +144,13 @@ def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable
             fleet, uncertain = worked_out.complete(fleet) if worked_out else (fleet, {})
             return Snapshot(source, settings, fleet, topologies, list(dict.fromkeys(notes)), uncertain, worked_out)
         done |= kinds | queries
+
+
+def _control_plane_kinds(view: View, settings: Settings) -> list[Kind[str]]:
+    """The server does not watch these, so the builder does not ask for them."""
+    clusters = (each for each in view.find(settings.kinds.clusters, WITH_CONTROL_PLANE) if isinstance(each, Cluster))
+    references = (each.control_plane for each in clusters if settings.covers(each.namespace, each.name))
+    return list(dict.fromkeys(map(control_plane_kind, filter(None, references))))
 
 
 def _list(source: Source, store: Store, kind: Kind[Any], namespaces: list[str], *, required: bool) -> list[str]:

@@ -57,7 +57,7 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
         for finding in group.findings
         if not generated_in(finding.message)
     ]
-    if group.capped and all(finding.severity is not Severity.ERROR for finding in kept):
+    if group.capped and not group.avoidance and all(finding.severity is not Severity.ERROR for finding in kept):
         kept = [finding for finding in kept if finding.code not in (Code.MAX_CAPPED, Code.SUBNET_TOO_SMALL)]
         group = structs.replace(group, capped=False, caps=(), max_size=max(group.max_size, group.state.bounds.max))
     marked = structs.replace(group, template=_marked(group.template, uncertain), findings=(*kept, *findings))

@@ -186,9 +186,10 @@ def test_on_a_live_cluster_nothing_is_changed(world, build, plane, controllers):
 
     table = run("groups", KUBECONFIG=kubeconfig).words
     assert table.startswith(
-        "NAME ZONE TYPE MIN SIZE MAX STATE busy us-east-1a m6i.xlarge 0 1 10 ok capped - m6i.xlarge 0 0 0 capped"
+        "NAME ZONE TYPE MIN SIZE MAX READY JOINING STATE busy us-east-1a m6i.xlarge 0 1 10 1 0 ok "
+        "capped - m6i.xlarge 0 0 0 0 0 capped"
     )
-    assert "0 1 1 capped, failing" in table
+    assert "0 1 1 0 0 capped, failing" in table
     assert "0 0 0 paused" in table
     assert f"Left out {build.id('plain')} not autoscaled" in table
     source = ("--kubeconfig", kubeconfig, "--context", "sandbox", "-n", world.namespace)

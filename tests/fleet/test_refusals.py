@@ -155,6 +155,16 @@ def test_an_annotation_that_cannot_be_trusted_caps_nothing_and_hides_no_new_refu
     assert scene.group("first").state.launches.may_write == (damage != {"version": 2})
 
 
+@pytest.mark.parametrize(("ahead", "capped"), [(120, {"first", "twin"}), (3600, set())])
+def test_a_refusal_that_is_dated_ahead_gives_a_cap_or_else_a_finding(ahead, capped):
+    scene = Scene(OFFERS)
+    scene.now += ahead
+    scene.fail("first", "m")
+    scene.now = START
+    assert scene.having("capped") == capped
+    assert ["check the clocks" in each for each in scene.findings("first", "clock-skew")] == ([] if capped else [True])
+
+
 def test_three_refused_spot_groups_cap_the_rest_of_their_set():
     scene = Scene(POOL | {"outsider": Offer("c6i.large")}, "pool=50")
     scene.annotate("outsider", SHARED_MAX, None)

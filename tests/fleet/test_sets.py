@@ -21,9 +21,19 @@ def test_each_reports_its_own_max_or_its_size_plus_the_room(groups, limit):
         scene.resize(name, size)
         scene.annotate(name, MIN_SIZE, str(low))
         scene.annotate(name, MAX_SIZE, str(low + span + 1))
-        expected.append(max(min(low + span + 1, size + room), size, low))
+        expected.append(max(min(low + span + 1, size + max(0, room)), size))
     assert scene.maxes() == expected
+    assert all(group.min_size <= group.max_size for group in scene.fleet().groups.values())
     assert bool(scene.findings("a", "shared-max-conflict")) == (sum(low for _, low, _ in groups) > limit)
+
+
+def test_a_member_below_its_min_reports_only_what_the_set_has_room_for():
+    scene = Scene(OFFERS, "pool=5")
+    scene.resize("a", 4)
+    scene.annotate("b", MIN_SIZE, "3")
+    below = scene.group("b")
+    assert (below.min_size, below.max_size, below.status) == (1, 1, ["below min"])
+    assert "--enforce-node-group-min-size" in scene.findings("b", "below-min")[0]
 
 
 def test_a_set_is_one_name_in_one_cluster_and_capped_only_when_full():

@@ -16,12 +16,20 @@ class Cause(StrEnum):
     SPOT_REFUSED = "spot-refused"
     """The cloud lately refused several spot groups of this group's set."""
     SHARED_MAX = "shared-max"
+    BLOCKED = "blocked"
+    """Cluster API says that it creates no Machine for the group."""
+    VERSION_SKEW = "version-skew"
+    """It lately said so because of the group's version."""
+    NOT_JOINING = "not-joining"
+    """The autoscaler lately gave up a Machine in the group's zone that never got a Node."""
+    AVOIDED = "avoided"
+    """The user has asked that the group, or its zone, does not grow."""
 
 
 class Cap(NamedTuple):
     cause: Cause
     max: int
-    """Never below the group's target size or its min."""
+    """Never below the group's target size. Only a shared max and an avoided group's cap can be below its min."""
     reason: str
     """A clause that can follow "since". It includes `until`."""
     until: int | None = None

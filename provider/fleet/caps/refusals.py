@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from provider.capi.last_failure import FailureClass, QuotaScope, Refusal, timestamp
+from provider.capi.last_failure import NOT_JOINING, VERSION_SKEW, FailureClass, QuotaScope, Refusal, timestamp
 from provider.fleet.caps.cap import Cap, Cause
 from provider.fleet.launches import Launches, Offering
 from provider.fleet.state import GroupState
 
 CAP_SECONDS = 180
-_CLOCK_SKEW_SECONDS = 60
+_CLOCK_SKEW_SECONDS = 300
+"""A refusal is dated by the API server's clock. One that is up to this far ahead of ours still caps."""
 _RETRY_SECONDS = 30
 """A provider retries fast at first. A later try of the same Machines is a new refusal only after this long."""
 
@@ -30,6 +31,11 @@ class LastFailure(NamedTuple):
         return self.refusal.time + CAP_SECONDS
 
     def __str__(self) -> str:
+        if self.refusal.code == NOT_JOINING:
+            return f"{self.refusal}; a Node has joined there since" if self.refusal.ended else str(self.refusal)
+        if self.refusal.code == VERSION_SKEW:
+            ending = f"; the cap holds until {timestamp(self.until)}, or until the group's version changes"
+            return f"{self.refusal}{ending}" if self.in_force and self.applies else str(self.refusal)
         if self.refusal.failure_class is FailureClass.OTHER:
             return f"{self.refusal}; that is no lack of capacity, and caps no other group"
         if self.refusal.ended:
@@ -43,42 +49,50 @@ class Refusals:
     def __init__(self, states: Collection[GroupState], now: float) -> None:
         self.last: dict[Hashable, LastFailure] = {}
         self.premature: dict[Hashable, Refusal] = {}
-        """The stored refusals that are dated in the future. Both are by group id."""
+        """The refusals that are dated too far in the future. Both are by group id."""
         self.expires = math.inf
         """When time alone will change any of this."""
         self._now = now
         self._in_force: dict[Hashable, LastFailure] = {}
+        self._not_joining: dict[Hashable, LastFailure] = {}
         refused = [(each, refusal) for each in states if (refusal := self._latest(each))]
         launched: dict[Hashable, int] = defaultdict(int)
+        joined: dict[Hashable, int] = defaultdict(int)
         if any(self._is_open(refusal) for _, refusal in refused):
             for each in states:
                 for key in _keys_of_group(each) if each.launches.newest_launched else ():
                     launched[key] = max(launched[key], each.launches.newest_launched)
+                zone = _zone_key(each, each.launches.offering.zone)
+                joined[zone] = max(joined[zone], each.launches.newest_joined)
         for each, refusal in refused:
-            self._add(each, refusal, launched)
+            if refusal.code == NOT_JOINING:
+                self._add_not_joining(each, refusal, joined)
+            else:
+                self._add(each, refusal, launched)
 
     def capping(self, state: GroupState) -> LastFailure | None:
         """The longest-lasting refusal that covers the group."""
         found = filter(None, map(self._in_force.get, _keys_of_group(state) if self._in_force else ()))
         return max(found, key=lambda last: last.until, default=None)
 
+    def not_joining(self, state: GroupState) -> LastFailure | None:
+        """The Machine in the group's zone that was given up last, if that still counts."""
+        return self._not_joining.get(_zone_key(state, state.launches.offering.zone)) if self._not_joining else None
+
     def _latest(self, state: GroupState) -> Refusal | None:
-        stored, current = (
-            self._unless_premature(state.launches.stored),
-            self._unless_premature(state.launches.current),
-        )
-        if state.launches.stored and not stored:
-            self.premature[state.group.id] = state.launches.stored
+        stored = self._unless_premature(state, state.launches.stored)
+        current = self._unless_premature(state, state.launches.current)
         if not (stored and current):
             return stored or current
         if stored.code == current.code and not set(stored.machines).isdisjoint(current.machines):
             return current if current.time - stored.time >= (1 if stored.ended else _RETRY_SECONDS) else stored
         return current if current.time >= stored.time else stored
 
-    def _unless_premature(self, refusal: Refusal | None) -> Refusal | None:
+    def _unless_premature(self, state: GroupState, refusal: Refusal | None) -> Refusal | None:
         """Ignores a refusal that is dated well in the future, since its cap would last that much longer."""
         if refusal and refusal.time - _CLOCK_SKEW_SECONDS > self._now:
             self.expires = min(self.expires, refusal.time - _CLOCK_SKEW_SECONDS)
+            self.premature.setdefault(state.group.id, refusal)
             return None
         return refusal
 
@@ -87,7 +101,7 @@ class Refusals:
 
     def _add(self, state: GroupState, refusal: Refusal, launched: dict[Hashable, int]) -> None:
         """Only a Machine created after the refusal ends it. An earlier one may have got its instance before."""
-        applies = _still_asks_for(state.launches.offering, refusal)
+        applies = _still_asks_for(state, refusal)
         keys = list(_keys_of_refusal(state, refusal, applies)) if self._is_open(refusal) else []
         if keys and (_retry_succeeded(state.launches) or any(launched[key] > refusal.time for key in keys)):
             refusal = replace(refusal, ended=True)
@@ -98,6 +112,17 @@ class Refusals:
                 if self._in_force.setdefault(key, last).until < last.until:
                     self._in_force[key] = last
 
+    def _add_not_joining(self, state: GroupState, refusal: Refusal, joined: dict[Hashable, int]) -> None:
+        """Only a Node that joins ends it. A launch shows nothing, since the Machine that was given up had launched."""
+        key = _zone_key(state, refusal.zone)
+        if self._is_open(refusal) and joined[key] > refusal.time:
+            refusal = replace(refusal, ended=True)
+        last = self.last[state.group.id] = LastFailure(refusal, self._is_open(refusal), _still_asks_for(state, refusal))
+        if last.in_force:
+            self.expires = min(self.expires, last.until)
+            if self._not_joining.setdefault(key, last).until < last.until:
+                self._not_joining[key] = last
+
 
 def refusal_cap(last: LastFailure | None, floor: int) -> Cap | None:
     return Cap(Cause.REFUSED, floor, str(last), last.until) if last else None
@@ -107,10 +132,18 @@ def _retry_succeeded(launches: Launches) -> bool:
     return launches.stored_has_launched and not launches.current
 
 
-def _still_asks_for(offering: Offering, refusal: Refusal) -> bool:
+def _still_asks_for(state: GroupState, refusal: Refusal) -> bool:
     """A part that is not known, as happens without credentials, counts as unchanged."""
+    if refusal.code == VERSION_SKEW:
+        return refusal.kubernetes_version == state.group.template.version
+    offering = state.launches.offering
     pairs = (offering.type, refusal.type), (offering.zone, refusal.zone), (offering.subnet, refusal.subnet)
     return offering.market is refusal.market and all(now == then or not (now and then) for now, then in pairs)
+
+
+def _zone_key(state: GroupState, zone: str) -> Hashable:
+    """A group whose zone is not known counts as a zone of its own."""
+    return (state.cluster_key, zone) if zone else state.group.id
 
 
 def _keys_of_group(state: GroupState) -> Iterator[Hashable]:

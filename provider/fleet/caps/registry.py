@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from provider.capi.annotations import Bounds
 from provider.fleet.caps.addresses import address_cap
+from provider.fleet.caps.avoided import Avoidance, avoided_cap
+from provider.fleet.caps.blocked import blocked_cap
 from provider.fleet.caps.cannot_launch import cannot_launch_cap
 from provider.fleet.caps.cap import Cap, binding
 from provider.fleet.caps.failing_launch import failing_launch_cap
+from provider.fleet.caps.not_joining import not_joining_cap
 from provider.fleet.caps.refusals import LastFailure, refusal_cap
 from provider.fleet.caps.shared_max import SharedRoom, shared_cap
 from provider.fleet.caps.spot_refusals import SpotOutage, spot_cap
@@ -22,8 +25,13 @@ class CapInputs(NamedTuple):
     removable: int = 0
     """How many machines DeleteNodes would accept."""
     promised_addresses: int = 0
+    avoidance: Avoidance | None = None
+    last_failure: LastFailure | None = None
+    """The group's own."""
     refusal: LastFailure | None = None
-    """A recent failure, of this group or another, that covers the group."""
+    """A recent refusal, of this group or another, that covers the group."""
+    not_joining: LastFailure | None = None
+    """Likewise, a Machine in its zone that was given up."""
     spot_outage: SpotOutage | None = None
     shared_room: SharedRoom | None = None
 
@@ -33,9 +41,12 @@ def find_caps(state: GroupState, inputs: CapInputs) -> tuple[Cap, ...]:
     floor = max(state.target, inputs.bounds.min)
     found = (
         *own_caps(state, inputs.promised_addresses, inputs.bounds, inputs.removable),
+        avoided_cap(state, inputs.avoidance),
+        blocked_cap(state, inputs.last_failure, floor),
+        not_joining_cap(inputs.not_joining, floor),
         refusal_cap(inputs.refusal, floor),
         spot_cap(state, inputs.spot_outage, floor),
-        shared_cap(state, inputs.shared_room, floor),
+        shared_cap(state, inputs.shared_room),
     )
     return binding(filter(None, found), inputs.bounds.max)
 

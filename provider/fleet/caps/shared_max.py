@@ -12,5 +12,6 @@ class SharedRoom(NamedTuple):
     reason: str
 
 
-def shared_cap(state: GroupState, room: SharedRoom | None, floor: int) -> Cap | None:
-    return Cap(Cause.SHARED_MAX, max(state.target + room.nodes, floor), room.reason) if room else None
+def shared_cap(state: GroupState, room: SharedRoom | None) -> Cap | None:
+    """It may be below the group's min, since an increase past the shared max is rejected even then."""
+    return Cap(Cause.SHARED_MAX, state.target + room.nodes, room.reason) if room else None

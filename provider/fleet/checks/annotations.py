@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from provider.capi.annotation_keys import group_keys, meant_key, near_misses
-from provider.capi.annotations import MANAGED_BY
+from provider.capi.annotation_keys import CLUSTER_KEYS, group_keys, meant_key, near_misses
+from provider.capi.annotations import MANAGED_BY, OURS
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.resources import Resource, resource_kind
 from provider.capi.scalables import PAUSED, Scalable
@@ -21,7 +21,8 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
     """Runs for objects that are left out too, since such a mistake may be why they are."""
     api_group, annotations, namespace, template = group.api_group, group.annotations, group.id.namespace, group.template
     yield from near_misses(annotations, api_group)
-    for path, key, _ in (*strays("metadata.annotations", annotations), *group.strays):
+    own = strays("metadata.annotations", annotations)
+    for path, key, _ in (*own, *group.strays):
         if key == f"{api_group}/delete-machine":
             message = f"{key} picks no machine in {path}; remove it, or put it on the one Machine that should go first"
             yield warning(Code.MISPLACED_ANNOTATION, message, Place(f"{path}[{key}]"))
@@ -34,6 +35,7 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
     if isinstance(cluster := view.get(settings.kinds.clusters, namespace, group.cluster_name), Cluster):
         yield from cluster_mistakes(cluster, annotations, api_group)
         references += (cluster.infrastructure, cluster.control_plane)
+        yield from _meant_for_cluster((*own, *group.strays, *labels), cluster)
     for reference in filter(None, references):
         kind = resource_kind(reference)
         if settings.from_files:  # the server starts no watch just for this, and checks only the kinds that it has
@@ -41,6 +43,8 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
         if isinstance(found := view.get(kind, namespace, reference.name), Resource):
             owner = TOPOLOGY_ENTRY if from_class else _GROUP
             yield from misplaced(found.strays, annotations, api_group, owner, found.kind, found.name)
+            if isinstance(cluster, Cluster):
+                yield from _meant_for_cluster(found.strays, cluster, found.kind, found.name)
 
 
 def entry_mistakes(entry: TopologyEntry, api_group: str) -> Iterator[Finding]:
@@ -52,7 +56,22 @@ def entry_mistakes(entry: TopologyEntry, api_group: str) -> Iterator[Finding]:
 
 def cluster_mistakes(cluster: Cluster, annotations: dict[str, str], api_group: str) -> Iterator[Finding]:
     owner = TOPOLOGY_ENTRY if cluster.topology else _GROUP
-    return misplaced(cluster.strays, annotations, api_group, owner, "Cluster", cluster.name)
+    yield from misplaced(cluster.strays, annotations, api_group, owner, "Cluster", cluster.name)
+    for path, key, _ in cluster.strays:
+        meant = meant_key(key, api_group)
+        if key != meant and (meant in CLUSTER_KEYS or (key.startswith(OURS) and not meant)):
+            fix = f"write {meant}" if meant else f"on a Cluster, only {' and '.join(CLUSTER_KEYS)} are read"
+            message = f"annotation {key[:400]} of Cluster/{cluster.name} is unknown, so it has no effect; {fix}"
+            yield warning(Code.UNKNOWN_ANNOTATION, message, Place(f"{path}[{key}]", "Cluster", cluster.name))
+
+
+def _meant_for_cluster(found: Iterable[Stray], cluster: Cluster, kind: str = "", name: str = "") -> Iterator[Finding]:
+    """A copy of the Cluster's own annotation is not reported."""
+    for path, key, value in found:
+        if key in CLUSTER_KEYS and Stray("metadata.annotations", key, value) not in cluster.strays:
+            holder = f" of {kind}/{name}" if kind else ""
+            message = f"{key} has no effect in {path}{holder}; move it to the annotations of Cluster/{cluster.name}"
+            yield warning(Code.MISPLACED_ANNOTATION, message, Place(f"{path}[{key}]", kind, name))
 
 
 def misplaced(

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from provider.fleet.caps.avoided import read_avoidance
+from provider.fleet.checks.avoided import check_avoided
 from provider.fleet.checks.gpus import check_gpu_label
-from provider.fleet.checks.growth import check_launches
+from provider.fleet.checks.growth import check_launches, check_preflight
 from provider.fleet.checks.pools import check_pool
-from provider.fleet.checks.replicas import check_replicas
+from provider.fleet.checks.replicas import check_min, check_replicas
 from provider.fleet.checks.sizes import check_unknowns
 from provider.fleet.checks.stored import check_removing
 from provider.fleet.checks.zones import check_zone
@@ -25,6 +27,10 @@ def check_group(state: GroupState, template: Template, *, from_files: bool) -> I
         yield from check_zone(state, template)
     yield from check_gpu_label(state, template)
     yield from check_replicas(state, from_files)
+    if not read_avoidance(state, template):
+        yield from check_min(state)
+    yield from check_avoided(state, template)
+    yield from check_preflight(state)
     yield from check_launches(state)
 
 

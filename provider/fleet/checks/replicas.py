@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from provider.capi.annotations import BoundsError, bounds_keys, read_bounds, read_overrides
 from provider.capi.clusters import TopologyEntry
+from provider.fleet.checks.left_out import RESET_TO_ONE
 from provider.fleet.state import GroupState, topology_entry
 from provider.model.findings import Code, Finding, error, info, warning
-from provider.model.places import Place, within
+from provider.model.places import Place, annotation_place, within
 
-_FIGHT = "which undoes the autoscaler's changes each time it is applied; remove it"
+_FIGHT = "which undoes the autoscaler's changes each time it is applied"
 
 
 def check_topology_entry(entry: TopologyEntry, api_group: str) -> Iterator[Finding]:
@@ -21,9 +22,9 @@ def check_topology_entry(entry: TopologyEntry, api_group: str) -> Iterator[Findi
     if low in annotations or high in annotations:
         yield from read_overrides(annotations, api_group).findings
         if entry.replicas is not None:
-            yield warning(
-                Code.REPLICAS_PINNED, f"topology entry {entry.name} sets replicas, {_FIGHT}", Place("replicas")
-            )
+            fix = _how_to_unpin(entry.replicas, annotations, api_group, " (unless its class has it)")
+            message = f"topology entry {entry.name} sets replicas, {_FIGHT}{fix}"
+            yield warning(Code.REPLICAS_PINNED, message, Place("replicas"))
     message = (
         f"topology entry {entry.name} gets its templates from a ClusterClass that is missing or unreadable; pass the "
         "class and its templates too, or check on a live cluster"
@@ -35,9 +36,42 @@ def check_replicas(state: GroupState, from_files: bool) -> Iterator[Finding]:
     group, entry = state.group, topology_entry(state)
     if state.cluster and entry and entry.replicas is not None:
         at = state.cluster.entry_place(group.id.kind, state.cluster.topology[group.id.kind].index(entry))
-        yield warning(
-            Code.REPLICAS_PINNED, f"topology entry {entry.name} sets replicas, {_FIGHT}", within(at, "replicas")
-        )
+        fix = _how_to_unpin(entry.replicas, group.annotations, group.api_group)
+        message = f"topology entry {entry.name} sets replicas, {_FIGHT}{fix}"
+        yield warning(Code.REPLICAS_PINNED, message, within(at, "replicas"))
     # Only the API server gives a uid, so a file that has one is a dump and not meant for Git.
     elif from_files and group.written_replicas is not None and not group.uid:
-        yield warning(Code.REPLICAS_PINNED, f"the file sets spec.replicas, {_FIGHT}", Place("spec.replicas"))
+        fix = _how_to_unpin(group.written_replicas, group.annotations, group.api_group)
+        yield warning(Code.REPLICAS_PINNED, f"the file sets spec.replicas, {_FIGHT}{fix}", Place("spec.replicas"))
+    elif from_files and group.written_replicas is None:
+        low, high = bounds_keys(group.api_group)
+        if low not in group.annotations:
+            message = f'it has a max but no min. {RESET_TO_ONE}. Add {low}, such as "0"'
+            yield warning(Code.ONE_BOUND, message, annotation_place(high))
+
+
+def check_min(state: GroupState) -> Iterator[Finding]:
+    if state.target < state.bounds.min:
+        message = (
+            f"its size, {state.target}, is below its min of {state.bounds.min}. The autoscaler raises a group to its "
+            "min only with --enforce-node-group-min-size; set that, or scale the group up"
+        )
+        yield info(Code.BELOW_MIN, message, annotation_place(bounds_keys(state.group.api_group)[0]))
+
+
+def _how_to_unpin(replicas: int, annotations: dict[str, str], api_group: str, unless: str = "") -> str:
+    """Cluster API keeps the size of a group without `replicas` only if it has both bounds, and only within them."""
+    low, high = bounds_keys(api_group)
+    steps, dangers = [], []
+    if missing := [key for key in (low, high) if key not in annotations]:
+        steps.append(f"add the annotation {' and '.join(missing)}{unless}")
+        dangers.append("a group that lacks either bound to 1")
+    if (most := annotations.get(high, "")).isdecimal() and int(most[:18]) < replicas:
+        steps.append(f"raise the max to {replicas}")
+        dangers.append("a group that is above its max to that max")
+    if not steps:
+        return "; remove it"
+    return (
+        f". First {' and '.join(steps)}, and only then remove replicas; both can go in one change. Otherwise Machines "
+        f"are deleted: without replicas, Cluster API scales {', and '.join(dangers)}"
+    )

@@ -59,11 +59,12 @@ def report(
 
 
 def _once_per_object(found: list[Reported]) -> list[Reported]:
-    """Reports a misplaced annotation on a Cluster or a shared template once, although each group finds it."""
+    """Reports a wrong annotation on a Cluster or a shared template once, although each group finds it."""
     first: dict[object, Reported] = {}
     for position, reported in enumerate(found):
         group, finding = reported
-        shared = finding.code is Code.MISPLACED_ANNOTATION and finding.place and finding.place.kind
+        is_mistake = finding.code in (Code.MISPLACED_ANNOTATION, Code.UNKNOWN_ANNOTATION)
+        shared = is_mistake and finding.place and finding.place.kind
         first.setdefault((group.split("/")[1], finding.message) if shared else position, reported)
     return list(first.values())
 

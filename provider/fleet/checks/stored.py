@@ -29,7 +29,12 @@ def ignored_last_failure(why: object) -> Finding:
     return warning(Code.BAD_ANNOTATION, f"annotation {LAST_FAILURE} is ignored: {why}", annotation_place(LAST_FAILURE))
 
 
-def premature_refusal(refusal: Refusal) -> Finding:
-    return ignored_last_failure(
-        f"its time, {timestamp(refusal.time)}, is in the future; check the clocks, or remove it"
+def premature_refusal(refusal: Refusal, *, is_stored: bool) -> Finding:
+    when = timestamp(refusal.time)
+    if is_stored:
+        return ignored_last_failure(f"its time, {when}, is in the future; check the clocks, or remove it")
+    message = (
+        f"a launch was refused with {refusal.code} at {when}, which is in the future by our clock, so it caps no "
+        "group; check the clocks of this host and of the management cluster"
     )
+    return warning(Code.CLOCK_SKEW, message)
