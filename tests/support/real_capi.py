@@ -21,6 +21,8 @@ from tests.support.waiting import eventually
 from tests.support.world import World
 
 _CONTROL_PLANE = "SandboxControlPlane"
+# The preflight checks run only against a control plane that has a version. The builders give groups this one.
+_VERSION = {"version": "v1.34.3"}
 _ADMITTED = ("machinedeployment", "machineset", "machine")
 # The manager reconciles an object at most once a second, and polls for a deleted instance as rarely.
 _QUIET_SECONDS = 3
@@ -59,7 +61,6 @@ class RealControllers(Loop):
             f"--webhook-cert-dir={files.server_cert.parent}",
             f"--webhook-cert-name={files.server_cert.name}",
             f"--webhook-key-name={files.server_key.name}",
-            "--feature-gates=MachineSetPreflightChecks=false",
             "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
         ]
         self.process = Process("Cluster API's manager", command, world.plane.folder / f"{world.namespace}-capi.log")
@@ -122,8 +123,8 @@ class RealControllers(Loop):
             labels = {f"{crds.GROUP}/cluster-name": name}
             cache.create(manifest("v1", "Secret", f"{name}-kubeconfig", namespace, body, labels=labels))
         if not dig(cluster, "spec", "controlPlaneRef"):
-            stand_in = manifest(f"{crds.CONTROL_PLANE}/v1beta1", _CONTROL_PLANE, name, namespace, {"spec": {}})
-            cache.api.apply(stand_in)
+            stand_in = manifest(f"{crds.CONTROL_PLANE}/v1beta1", _CONTROL_PLANE, name, namespace, {"spec": _VERSION})
+            cache.api.patch_status(cache.api.apply(stand_in), _VERSION)
             cache.patch(cluster, {"spec": {"controlPlaneRef": self._world.build.reference(stand_in)}})
         cache.patch(cluster, {"spec": {"controlPlaneEndpoint": endpoint}})
         # A control plane that has no Machines must say so, or Nodes are neither drained nor deleted.
