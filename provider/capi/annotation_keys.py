@@ -84,8 +84,17 @@ def near_misses(annotations: Mapping[str, str], api_group: str) -> Iterator[Find
                 fix += f". Any other resource goes in {OURS}resources"
         else:
             continue
-        message = f"annotation {key[:_LONGEST_KEY]} is unknown, so it has no effect; {fix}"
+        message = (
+            f"annotation {key[:_LONGEST_KEY]} is unknown, so it has no effect{max_caution(meant, api_group)}; {fix}"
+        )
         yield warning(Code.UNKNOWN_ANNOTATION, message, annotation_place(key))
+
+
+def max_caution(meant: str | None, api_group: str) -> str:
+    """For advice that makes a max take effect."""
+    if meant != bounds_keys(api_group)[1]:
+        return ""
+    return " (check the value first: Cluster API scales a group without replicas down to its max)"
 
 
 @lru_cache(maxsize=1024)

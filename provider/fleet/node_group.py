@@ -32,6 +32,12 @@ ZONE_AVOIDED = "ZoneAvoided"
 """The error code of a Machine that is reported as failed because of `avoid-zones` or `vacate-zones`."""
 # On files these only say that a controller or another file has yet to supply something.
 _EXPECTED_ON_FILES = (Code.MISSING_CLUSTER, Code.SUBNET_NOT_FOUND)
+# The fix for each of these edits the group's templates.
+_FIXED_BY_ROLLOUT = (
+    *(Code.FAILURE_DOMAIN_CONFLICT, Code.GPU_LABEL_MISSING, Code.MISPLACED_FAILURE_DOMAIN),
+    *(Code.NO_SINGLE_ZONE, Code.ZONE_SUBNET_CONFLICT),
+)
+_ROLLS = ". A new zone or template replaces the group's running Machines"
 
 
 class Neighbours(NamedTuple):
@@ -138,6 +144,9 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     findings = [*state.findings, *template.findings, *check_group(state, template, from_files=settings.from_files)]
     if settings.from_files:
         findings = [replace(f, severity=Severity.INFO) if f.code in _EXPECTED_ON_FILES else f for f in findings]
+
+    if any(member.has_node for member in state.members):
+        findings = [replace(f, message=f.message + _ROLLS) if f.code in _FIXED_BY_ROLLOUT else f for f in findings]
 
     pool = _pool_limits(state)
     high = max(0, min(state.bounds.max, pool.max))

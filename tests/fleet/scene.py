@@ -8,11 +8,17 @@ from provider.fleet.builder import FleetBuilder
 from provider.fleet.settings import Settings
 from provider.kube.store import Store
 from provider.sandbox.crds import INFRASTRUCTURE
-from tests.support.builders import Builder, manifest, merged
+from tests.support.builders import Builder, manifest, merged, node
 from tests.support.pools import LAST_FAILURE, pool
 
 BUILD = Builder()
 START = 1_800_000_000
+SKEW = 'versions (1.33.0) and (1.34.3) differ ("KubeadmVersionSkew" preflight check failed)'
+
+
+def scaling_up(why):
+    message = f"Scaling up from 0 to 1 replicas is blocked because:\n* {why}"
+    return {"conditions": [{"type": "ScalingUp", "status": "True", "reason": "ScalingUp", "message": message}]}
 
 
 class Scene:
@@ -40,6 +46,11 @@ class Scene:
     def launch(self, group, name, age=0):
         self._machine(group, name, age, provider_id=f"aws:///z/i-{name}")
         self.objects.pop(("AWSMachine", name), None)
+
+    def join(self, group, name):
+        self.launch(group, name)
+        self.edit(name, {"status": {"nodeRef": {"name": name}}}, "Machine")
+        self.add(node(name, f"aws:///z/i-{name}", metadata={"creationTimestamp": timestamp(self.now)}))
 
     def fail(self, group, name, code="InsufficientInstanceCapacity", age=0):
         """A Machine made `age` seconds ago is refused now."""

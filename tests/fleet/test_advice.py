@@ -2,8 +2,10 @@
 
 import pytest
 
-from tests.support.builders import MAX_SIZE, MIN_SIZE, merged
+from tests.fleet.scene import Scene
+from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, merged
 from tests.support.in_process import one_group, reported
+from tests.support.pools import Offer
 
 ENTRY = {"topology.cluster.x-k8s.io/deployment-name": "md"}
 
@@ -46,3 +48,20 @@ def test_a_max_of_zero_is_never_advised():
     [message] = messages(one_group(min_size=0, max_size=None), "bad-annotation")
     assert f"Add {MAX_SIZE}, no lower than its size" in message
     assert '"0"' not in message
+
+
+def test_advice_that_makes_a_max_take_effect_warns_of_its_value():
+    mistyped = one_group(max_size=None, annotations={MAX_SIZE.replace("max-size", "maxsize"): "1"})
+    misplaced = one_group(max_size=None, spec={"template": {"metadata": {"annotations": {MAX_SIZE: "1"}}}})
+    found = messages(mistyped, "unknown-annotation") + messages(misplaced, "misplaced-annotation")
+    assert ["scales a group without replicas down to its max" in each for each in found] == [True, True]
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_advice_that_changes_the_zone_says_that_running_machines_are_replaced(running):
+    scene = Scene({"a": Offer()})
+    scene.edit("a", {"spec": {"template": {"spec": {"failureDomain": ZONES[1]}}}}, "AWSMachineTemplate")
+    if running:
+        scene.join("a", "m")
+    [message] = scene.findings("a", "misplaced-failure-domain")
+    assert ("replaces the group's running Machines" in message) == running

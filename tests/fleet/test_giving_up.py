@@ -3,7 +3,7 @@
 import time
 
 from provider.capi.annotations import AVOID_ZONES
-from tests.fleet.test_no_node import SKEW, scaling_up
+from tests.fleet.scene import SKEW, scaling_up
 from tests.scaling.scene import CREATING, bounds, instances, refusal
 from tests.support.builders import ZONES
 from tests.support.commands import run

@@ -10,22 +10,16 @@ from provider.capi.annotations import AVOID_ZONES, VACATE, VACATE_ZONES
 from provider.capi.last_failure import timestamp, write_last_failure
 from provider.fleet.node_group import given_up_failure
 from provider.sandbox.crds import CONTROL_PLANE
-from tests.fleet.scene import BUILD, START, Scene
-from tests.support.builders import MAX_SIZE, MIN_SIZE, PAUSED, ZONES, manifest, merged, node
+from tests.fleet.scene import BUILD, SKEW, START, Scene, scaling_up
+from tests.support.builders import MAX_SIZE, MIN_SIZE, PAUSED, ZONES, manifest, merged
 from tests.support.in_process import one_group, reported
 from tests.support.pods import pod
 from tests.support.pools import LAST_FAILURE, SHARED_MAX, Offer
 from tests.support.verdicts import codes, fleet, judged, said
 
 OFFERS = {"a": Offer(), "twin": Offer("c6i.large", spot=False), "b": Offer(zone=ZONES[1])}
-SKEW = 'versions (1.33.0) and (1.34.3) differ ("KubeadmVersionSkew" preflight check failed)'
 UPGRADE = 'KubeadmControlPlane default/test is upgrading ("ControlPlaneIsStable" preflight check failed)'
 SKIP = "machineset.cluster.x-k8s.io/skip-preflight-checks"
-
-
-def scaling_up(why):
-    message = f"Scaling up from 0 to 1 replicas is blocked because:\n* {why}"
-    return {"conditions": [{"type": "ScalingUp", "status": "True", "reason": "ScalingUp", "message": message}]}
 
 
 def not_created(why):
@@ -35,12 +29,6 @@ def not_created(why):
 
 def failures(scene, name):
     return [each.failure.code for each in scene.group(name).instances if each.failure]
-
-
-def join(scene, group, name):
-    scene.launch(group, name)
-    scene.edit(name, {"status": {"nodeRef": {"name": name}}}, "Machine")
-    scene.add(node(name, f"aws:///z/i-{name}", metadata={"creationTimestamp": timestamp(scene.now)}))
 
 
 def give_up(scene, name, machine=None):
@@ -163,7 +151,7 @@ def test_a_machine_becomes_late_by_time_alone_and_is_no_failure(flag, option, du
     scene = Scene(OFFERS, join_timeout=flag)
     scene.annotate("a", "cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime", option)
     scene.resize("a", 2)
-    join(scene, "a", "ready")
+    scene.join("a", "ready")
     scene.launch("a", "m", age=due - 1)
     group = scene.group("a")
     assert (group.ready, group.joining, group.on_the_way, group.status) == (1, 1, 1, [])
@@ -193,15 +181,15 @@ def test_other_old_machines_are_not_late(change, findings):
 
 def test_a_machine_that_is_given_up_caps_its_zone_until_a_node_joins_there():
     scene = late_scene()
-    join(scene, "twin", "earlier")
+    scene.join("twin", "earlier")
     give_up(scene, "a", "m")
     assert scene.having("capped") == {"a", "twin"}
     scene.now += 10
     scene.launch("twin", "only-launched")
-    join(scene, "b", "elsewhere")
+    scene.join("b", "elsewhere")
     assert [(cap.cause, cap.until) for cap in scene.group("twin").caps] == [("not-joining", START + 180)]
 
-    join(scene, "twin", "later")
+    scene.join("twin", "later")
     assert (scene.having("capped"), scene.group("a").last_failure.refusal.ended) == (set(), True)
     del scene.objects["Node", "later"]
     scene.now = START + 180
@@ -241,7 +229,7 @@ def test_what_is_saved_keeps_to_the_released_fields_and_values():
 def test_an_avoided_zone_does_not_grow_and_gives_back_its_new_machines_with_no_memory(key, word):
     scene = late_scene()
     scene.resize("a", 2)
-    join(scene, "a", "ready")
+    scene.join("a", "ready")
     scene.annotate("twin", MIN_SIZE, "2")
     avoid(scene, f" {ZONES[0]} ,", key)
 
@@ -258,9 +246,7 @@ def test_no_more_instances_fail_than_may_be_deleted_and_refused_ones_come_first(
     scene = Scene({"a": Offer()})
     avoid(scene, ZONES[0])
     for number, kind in enumerate(machines):
-        {"ready": lambda *names: join(scene, *names), "joining": scene.launch, "refused": scene.fail}[kind](
-            "a", f"m{number}"
-        )
+        {"ready": scene.join, "joining": scene.launch, "refused": scene.fail}[kind]("a", f"m{number}")
     scene.resize("a", len(machines))
     scene.annotate("a", MIN_SIZE, str(low))
     scene.annotate("a", PAUSED, "" if paused else None)

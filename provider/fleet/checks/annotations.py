@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from provider.capi.annotation_keys import CLUSTER_KEYS, group_keys, meant_key, near_misses
+from provider.capi.annotation_keys import CLUSTER_KEYS, group_keys, max_caution, meant_key, near_misses
 from provider.capi.annotations import MANAGED_BY, OURS
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.resources import Resource, resource_kind
@@ -84,7 +84,8 @@ def misplaced(
         wanted = (*group_keys(api_group), MANAGED_BY, *(() if kind else (PAUSED,)))
         if meant and meant in wanted and value not in (annotations.get(key), annotations.get(meant)):
             holder = f" of {kind}/{name.partition('@')[0]}" if kind else ""  # a class's template, not a group's copy
-            message = f"{key} has no effect on the group in {path}{holder}; move it to metadata.annotations of {owner}"
+            message = f"{key} has no effect on the group in {path}{holder}{max_caution(meant, api_group)}"
+            message += f"; move it to metadata.annotations of {owner}"
             if meant != key:
                 message += f", as {meant}"
             yield warning(Code.MISPLACED_ANNOTATION, message, Place(f"{path}[{key}]", kind, name))

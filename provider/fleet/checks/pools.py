@@ -25,7 +25,7 @@ def _check_shrinking(state: GroupState) -> Iterator[Finding]:
     if state.hold is Hold.CLOUD_PICKS:
         message = (
             "the cloud, not the autoscaler, may pick the machine that goes, so this pool only grows. "
-            f"To accept that, set {POOL_SCALE_DOWN}: any-node"
+            f"To accept that it may remove an undrained node, set {POOL_SCALE_DOWN}: any-node"
         )
         if any(machines):
             message += "; if its provider does honour delete-machine, set named-node"

@@ -41,7 +41,7 @@ def report(
     found = _once_per_object(sorted(found, key=lambda reported: reported.group))
     if not (found or fleet.groups):
         low, high = bounds_keys(settings.kinds.group)
-        message = f"no node group found; annotate a MachineDeployment with {low} and {high}"
+        message = f"no node group found; annotate a MachineDeployment with {low} and {high}, no lower than its size"
         found.append(Reported(WHOLE_FLEET, warning(Code.NO_GROUPS, message)))
     clusters = sorted({f"{g.state.group.id.namespace}/{g.state.group.cluster_name}" for g in fleet.groups.values()})
     if len(clusters) > 1:
