@@ -31,6 +31,7 @@ class Node(Struct, frozen=True, gc=False):
     kubelet_version: str
     unschedulable: bool = False
     scale_down_disabled: bool = False
+    declared_features: tuple[str, ...] = ()
 
 
 class _Condition(Fields, frozen=True):
@@ -47,6 +48,7 @@ class _Status(Fields, frozen=True):
     allocatable: dict[str, str | int] = {}
     conditions: tuple[_Condition, ...] = ()
     node_info: _Info = _Info()
+    declared_features: tuple[str, ...] = ()
 
 
 class _Spec(Fields, frozen=True):
@@ -75,6 +77,7 @@ def _decode_node(raw: Json) -> tuple[Identity, Node]:
         taints=document.spec.taints,
         capacity={key: intern(str(value)) for key, value in status.capacity.items()},
         allocatable={key: intern(str(value)) for key, value in status.allocatable.items()},
+        declared_features=tuple(map(intern, status.declared_features)),
         kubelet_version=intern(status.node_info.kubelet_version),
         unschedulable=document.spec.unschedulable,
         scale_down_disabled=metadata.annotations.get(SCALE_DOWN_DISABLED) == "true",

@@ -38,6 +38,8 @@ class Observation(Struct, frozen=True):
     """Keys of the Machine labels that Cluster API was seen to copy to Nodes, besides those that it always copies."""
     lost_taints: tuple[str, ...] = ()
     """Each KEY:EFFECT that the manifests give a new Node, and that something removes once the Node is ready."""
+    features: tuple[str, ...] = ()
+    """The entries of `status.declaredFeatures` that all the Nodes have."""
 
 
 def check_observation(observation: Observation) -> None:

@@ -19,7 +19,8 @@ _MINOR_STEPS, _PATCHES = range(-4, 2), range(25)
 def hardware_hash(blueprint: Blueprint) -> str:
     """Equal for machines of one type or size. If the provider names no size fields, most fields are hashed."""
     cloud, spec = blueprint.cloud, _spec(blueprint)
-    size: object = [value_at(spec, path) for path in cloud.size_fields]
+    paths = (*cloud.size_fields, *(path for path in cloud.later_size_fields if value_at(spec, path)))
+    size: object = [value_at(spec, path) for path in paths]
     if not cloud.size_fields:
         set_aside = (*cloud.placement_fields, *cloud.ignored_fields)
         kept = (key for key in spec if not (key in set_aside or _SOFTWARE_FIELD.search(key) or _DISK_FIELD.search(key)))

@@ -13,8 +13,8 @@ _PER_NODE = re.compile(r"network-node-layer-|(instance-id|hostname|/node-?(id|na
 _LOCATION = re.compile(r"(^|[-_./])(zone|region|topology|failure-domain|location|datacenter|eniConfig)([-_./]|$)")
 _PARTITION_LABELS = {"nvidia.com/mig.config": "all-disabled", "cloud.google.com/gke-gpu-partition-size": ""}
 _STARTUP_TAINT = re.compile(
-    r"/(uninitialized|agent-not-ready)$|^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/"
-    r"|^node\.kubernetes\.io/(not-ready|network-unavailable)$"
+    r"(/uninitialized|[-/]not-ready)$|^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/"
+    r"|^node\.kubernetes\.io/network-unavailable$"
 )
 
 

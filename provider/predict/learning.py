@@ -54,6 +54,7 @@ def observe(nodes: Sequence[Node], revision: Revision, remembered: Observation |
         allocatable=smallest.allocatable,
         labels={key: value for key, value in shared.items() if key not in particular and is_label(key, value)},
         particular=tuple(sorted(particular)),
+        features=tuple(sorted(set(smallest.declared_features).intersection(*(n.declared_features for n in nodes)))),
         synced=tuple(sorted({key for node in nodes for key in node.synced_labels if not is_synced(key)})),
     )
 
@@ -73,6 +74,7 @@ def differs_materially(new: Observation, old: Observation) -> bool:
     return (
         (new.fingerprint, new.placement, new.labels) != (old.fingerprint, old.placement, old.labels)
         or (new.synced, new.lost_taints) != (old.synced, old.lost_taints)
+        or new.features != old.features
         or not set(new.particular) <= set(old.particular)
         or _amounts_differ(new.capacity, old.capacity)
         or _amounts_differ(new.allocatable, old.allocatable)

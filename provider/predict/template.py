@@ -52,6 +52,7 @@ class Template(Struct, frozen=True):
     resources: dict[str, Budget]
     kubelet_version: str
     findings: tuple[Finding, ...]
+    declared_features: tuple[str, ...] = ()
 
     @property
     def has_size(self) -> bool:
@@ -104,7 +105,14 @@ def predict(
         resources=resources,
         kubelet_version=group.template.version,
         findings=tuple(findings),
+        declared_features=_declared_features(evidence),
     )
+
+
+def _declared_features(evidence: Evidence) -> tuple[str, ...]:
+    """They depend on the kubelet's version and flags, so only a Node from the same templates can tell them."""
+    same = (each for each in (evidence.own, evidence.resources) if each and not each.other_version)
+    return next((each.observation.features for each in same), ())
 
 
 def _with_twins(labels: Labels) -> Labels:

@@ -53,6 +53,7 @@ def template_node(template: Template) -> k8s.Node:
             capacity=_quantities(template.capacity),
             allocatable=_quantities(template.allocatable),
             conditions=[k8s.NodeCondition(type="Ready", status="True", lastHeartbeatTime=now, lastTransitionTime=now)],
+            declaredFeatures=template.declared_features,
             nodeInfo=k8s.NodeSystemInfo(
                 kubeletVersion=template.kubelet_version,
                 operatingSystem=template.label(OS) or "",

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!provider/rpc/gen/kubernetes.proto\x12\x17\x63\x61piprovider.kubernetes\"&\n\x04Time\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\x12\r\n\x05nanos\x18\x02 \x01(\x05\"\x1c\n\x08\x44uration\x12\x10\n\x08\x64uration\x18\x01 \x01(\x03\"\x1a\n\x08Quantity\x12\x0e\n\x06string\x18\x01 \x01(\t\"\xe3\x02\n\nObjectMeta\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03uid\x18\x05 \x01(\t\x12\x38\n\x11\x63reationTimestamp\x18\x08 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\x12?\n\x06labels\x18\x0b \x03(\x0b\x32/.capiprovider.kubernetes.ObjectMeta.LabelsEntry\x12I\n\x0b\x61nnotations\x18\x0c \x03(\x0b\x32\x34.capiprovider.kubernetes.ObjectMeta.AnnotationsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa3\x01\n\x04Node\x12\x35\n\x08metadata\x18\x01 \x01(\x0b\x32#.capiprovider.kubernetes.ObjectMeta\x12/\n\x04spec\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.NodeSpec\x12\x33\n\x06status\x18\x03 \x01(\x0b\x32#.capiprovider.kubernetes.NodeStatus\"e\n\x08NodeSpec\x12\x12\n\nproviderID\x18\x03 \x01(\t\x12\x15\n\runschedulable\x18\x04 \x01(\x08\x12.\n\x06taints\x18\x05 \x03(\x0b\x32\x1e.capiprovider.kubernetes.Taint\"e\n\x05Taint\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\t\x12\x30\n\ttimeAdded\x18\x04 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\"\xbe\x03\n\nNodeStatus\x12\x43\n\x08\x63\x61pacity\x18\x01 \x03(\x0b\x32\x31.capiprovider.kubernetes.NodeStatus.CapacityEntry\x12I\n\x0b\x61llocatable\x18\x02 \x03(\x0b\x32\x34.capiprovider.kubernetes.NodeStatus.AllocatableEntry\x12:\n\nconditions\x18\x04 \x03(\x0b\x32&.capiprovider.kubernetes.NodeCondition\x12\x39\n\x08nodeInfo\x18\x07 \x01(\x0b\x32\'.capiprovider.kubernetes.NodeSystemInfo\x1aR\n\rCapacityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\x1aU\n\x10\x41llocatableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\"\xc3\x01\n\rNodeCondition\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x38\n\x11lastHeartbeatTime\x18\x03 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\x12\x39\n\x12lastTransitionTime\x18\x04 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\"W\n\x0eNodeSystemInfo\x12\x16\n\x0ekubeletVersion\x18\x07 \x01(\t\x12\x17\n\x0foperatingSystem\x18\t \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\n \x01(\t\"l\n\x03Pod\x12\x35\n\x08metadata\x18\x01 \x01(\x0b\x32#.capiprovider.kubernetes.ObjectMeta\x12.\n\x04spec\x18\x02 \x01(\x0b\x32 .capiprovider.kubernetes.PodSpec\"\xd5\x02\n\x07PodSpec\x12\x36\n\ncontainers\x18\x02 \x03(\x0b\x32\".capiprovider.kubernetes.Container\x12:\n\x0einitContainers\x18\x14 \x03(\x0b\x32\".capiprovider.kubernetes.Container\x12@\n\x08overhead\x18  \x03(\x0b\x32..capiprovider.kubernetes.PodSpec.OverheadEntry\x12@\n\tresources\x18( \x01(\x0b\x32-.capiprovider.kubernetes.ResourceRequirements\x1aR\n\rOverheadEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\"r\n\tContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12@\n\tresources\x18\x08 \x01(\x0b\x32-.capiprovider.kubernetes.ResourceRequirements\x12\x15\n\rrestartPolicy\x18\x18 \x01(\t\"\xd6\x02\n\x14ResourceRequirements\x12I\n\x06limits\x18\x01 \x03(\x0b\x32\x39.capiprovider.kubernetes.ResourceRequirements.LimitsEntry\x12M\n\x08requests\x18\x02 \x03(\x0b\x32;.capiprovider.kubernetes.ResourceRequirements.RequestsEntry\x1aP\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\x1aR\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!provider/rpc/gen/kubernetes.proto\x12\x17\x63\x61piprovider.kubernetes\"&\n\x04Time\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\x12\r\n\x05nanos\x18\x02 \x01(\x05\"\x1c\n\x08\x44uration\x12\x10\n\x08\x64uration\x18\x01 \x01(\x03\"\x1a\n\x08Quantity\x12\x0e\n\x06string\x18\x01 \x01(\t\"\xe3\x02\n\nObjectMeta\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03uid\x18\x05 \x01(\t\x12\x38\n\x11\x63reationTimestamp\x18\x08 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\x12?\n\x06labels\x18\x0b \x03(\x0b\x32/.capiprovider.kubernetes.ObjectMeta.LabelsEntry\x12I\n\x0b\x61nnotations\x18\x0c \x03(\x0b\x32\x34.capiprovider.kubernetes.ObjectMeta.AnnotationsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa3\x01\n\x04Node\x12\x35\n\x08metadata\x18\x01 \x01(\x0b\x32#.capiprovider.kubernetes.ObjectMeta\x12/\n\x04spec\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.NodeSpec\x12\x33\n\x06status\x18\x03 \x01(\x0b\x32#.capiprovider.kubernetes.NodeStatus\"e\n\x08NodeSpec\x12\x12\n\nproviderID\x18\x03 \x01(\t\x12\x15\n\runschedulable\x18\x04 \x01(\x08\x12.\n\x06taints\x18\x05 \x03(\x0b\x32\x1e.capiprovider.kubernetes.Taint\"e\n\x05Taint\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\t\x12\x30\n\ttimeAdded\x18\x04 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\"\xd8\x03\n\nNodeStatus\x12\x43\n\x08\x63\x61pacity\x18\x01 \x03(\x0b\x32\x31.capiprovider.kubernetes.NodeStatus.CapacityEntry\x12I\n\x0b\x61llocatable\x18\x02 \x03(\x0b\x32\x34.capiprovider.kubernetes.NodeStatus.AllocatableEntry\x12:\n\nconditions\x18\x04 \x03(\x0b\x32&.capiprovider.kubernetes.NodeCondition\x12\x39\n\x08nodeInfo\x18\x07 \x01(\x0b\x32\'.capiprovider.kubernetes.NodeSystemInfo\x12\x18\n\x10\x64\x65\x63laredFeatures\x18\x0e \x03(\t\x1aR\n\rCapacityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\x1aU\n\x10\x41llocatableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\"\xc3\x01\n\rNodeCondition\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x38\n\x11lastHeartbeatTime\x18\x03 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\x12\x39\n\x12lastTransitionTime\x18\x04 \x01(\x0b\x32\x1d.capiprovider.kubernetes.Time\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\"W\n\x0eNodeSystemInfo\x12\x16\n\x0ekubeletVersion\x18\x07 \x01(\t\x12\x17\n\x0foperatingSystem\x18\t \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\n \x01(\t\"l\n\x03Pod\x12\x35\n\x08metadata\x18\x01 \x01(\x0b\x32#.capiprovider.kubernetes.ObjectMeta\x12.\n\x04spec\x18\x02 \x01(\x0b\x32 .capiprovider.kubernetes.PodSpec\"\xd5\x02\n\x07PodSpec\x12\x36\n\ncontainers\x18\x02 \x03(\x0b\x32\".capiprovider.kubernetes.Container\x12:\n\x0einitContainers\x18\x14 \x03(\x0b\x32\".capiprovider.kubernetes.Container\x12@\n\x08overhead\x18  \x03(\x0b\x32..capiprovider.kubernetes.PodSpec.OverheadEntry\x12@\n\tresources\x18( \x01(\x0b\x32-.capiprovider.kubernetes.ResourceRequirements\x1aR\n\rOverheadEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\"r\n\tContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12@\n\tresources\x18\x08 \x01(\x0b\x32-.capiprovider.kubernetes.ResourceRequirements\x12\x15\n\rrestartPolicy\x18\x18 \x01(\t\"\xd6\x02\n\x14ResourceRequirements\x12I\n\x06limits\x18\x01 \x03(\x0b\x32\x39.capiprovider.kubernetes.ResourceRequirements.LimitsEntry\x12M\n\x08requests\x18\x02 \x03(\x0b\x32;.capiprovider.kubernetes.ResourceRequirements.RequestsEntry\x1aP\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\x1aR\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.capiprovider.kubernetes.Quantity:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -64,27 +64,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TAINT']._serialized_start=787
   _globals['_TAINT']._serialized_end=888
   _globals['_NODESTATUS']._serialized_start=891
-  _globals['_NODESTATUS']._serialized_end=1337
-  _globals['_NODESTATUS_CAPACITYENTRY']._serialized_start=1168
-  _globals['_NODESTATUS_CAPACITYENTRY']._serialized_end=1250
-  _globals['_NODESTATUS_ALLOCATABLEENTRY']._serialized_start=1252
-  _globals['_NODESTATUS_ALLOCATABLEENTRY']._serialized_end=1337
-  _globals['_NODECONDITION']._serialized_start=1340
-  _globals['_NODECONDITION']._serialized_end=1535
-  _globals['_NODESYSTEMINFO']._serialized_start=1537
-  _globals['_NODESYSTEMINFO']._serialized_end=1624
-  _globals['_POD']._serialized_start=1626
-  _globals['_POD']._serialized_end=1734
-  _globals['_PODSPEC']._serialized_start=1737
-  _globals['_PODSPEC']._serialized_end=2078
-  _globals['_PODSPEC_OVERHEADENTRY']._serialized_start=1996
-  _globals['_PODSPEC_OVERHEADENTRY']._serialized_end=2078
-  _globals['_CONTAINER']._serialized_start=2080
-  _globals['_CONTAINER']._serialized_end=2194
-  _globals['_RESOURCEREQUIREMENTS']._serialized_start=2197
-  _globals['_RESOURCEREQUIREMENTS']._serialized_end=2539
-  _globals['_RESOURCEREQUIREMENTS_LIMITSENTRY']._serialized_start=2375
-  _globals['_RESOURCEREQUIREMENTS_LIMITSENTRY']._serialized_end=2455
-  _globals['_RESOURCEREQUIREMENTS_REQUESTSENTRY']._serialized_start=2457
-  _globals['_RESOURCEREQUIREMENTS_REQUESTSENTRY']._serialized_end=2539
+  _globals['_NODESTATUS']._serialized_end=1363
+  _globals['_NODESTATUS_CAPACITYENTRY']._serialized_start=1194
+  _globals['_NODESTATUS_CAPACITYENTRY']._serialized_end=1276
+  _globals['_NODESTATUS_ALLOCATABLEENTRY']._serialized_start=1278
+  _globals['_NODESTATUS_ALLOCATABLEENTRY']._serialized_end=1363
+  _globals['_NODECONDITION']._serialized_start=1366
+  _globals['_NODECONDITION']._serialized_end=1561
+  _globals['_NODESYSTEMINFO']._serialized_start=1563
+  _globals['_NODESYSTEMINFO']._serialized_end=1650
+  _globals['_POD']._serialized_start=1652
+  _globals['_POD']._serialized_end=1760
+  _globals['_PODSPEC']._serialized_start=1763
+  _globals['_PODSPEC']._serialized_end=2104
+  _globals['_PODSPEC_OVERHEADENTRY']._serialized_start=2022
+  _globals['_PODSPEC_OVERHEADENTRY']._serialized_end=2104
+  _globals['_CONTAINER']._serialized_start=2106
+  _globals['_CONTAINER']._serialized_end=2220
+  _globals['_RESOURCEREQUIREMENTS']._serialized_start=2223
+  _globals['_RESOURCEREQUIREMENTS']._serialized_end=2565
+  _globals['_RESOURCEREQUIREMENTS_LIMITSENTRY']._serialized_start=2401
+  _globals['_RESOURCEREQUIREMENTS_LIMITSENTRY']._serialized_end=2481
+  _globals['_RESOURCEREQUIREMENTS_REQUESTSENTRY']._serialized_start=2483
+  _globals['_RESOURCEREQUIREMENTS_REQUESTSENTRY']._serialized_end=2565
 # @@protoc_insertion_point(module_scope)

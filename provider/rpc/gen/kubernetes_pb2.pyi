@@ -291,6 +291,7 @@ class NodeStatus(_message.Message):
     ALLOCATABLE_FIELD_NUMBER: _builtins.int
     CONDITIONS_FIELD_NUMBER: _builtins.int
     NODEINFO_FIELD_NUMBER: _builtins.int
+    DECLAREDFEATURES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def capacity(self) -> _containers.MessageMap[_builtins.str, Global___Quantity]: ...
     @_builtins.property
@@ -299,6 +300,8 @@ class NodeStatus(_message.Message):
     def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeCondition]: ...
     @_builtins.property
     def nodeInfo(self) -> Global___NodeSystemInfo: ...
+    @_builtins.property
+    def declaredFeatures(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -306,10 +309,11 @@ class NodeStatus(_message.Message):
         allocatable: _abc.Mapping[_builtins.str, Global___Quantity] | None = ...,
         conditions: _abc.Iterable[Global___NodeCondition] | None = ...,
         nodeInfo: Global___NodeSystemInfo | None = ...,
+        declaredFeatures: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["nodeInfo", b"nodeInfo"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "conditions", b"conditions", "nodeInfo", b"nodeInfo"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "conditions", b"conditions", "declaredFeatures", b"declaredFeatures", "nodeInfo", b"nodeInfo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
