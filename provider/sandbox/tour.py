@@ -90,6 +90,7 @@ class _Tour:
         templates = self._list_groups()
         group = self._choose(templates)
         node = self._wake(group, templates[group])
+        _play_staying_node(self._out, self._plane, node["metadata"]["name"])
         self._shrink(group, node)
         play_pending_pod(self._out, self._plane)
         play_sold_out_zone(self._out, self._api, self._client, cloud, self._wait)
@@ -213,12 +214,27 @@ def play_pending_pod(out: Narrator, plane: ControlPlane) -> None:
         plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
         for manifest in examples.load("workloads/shop.yaml"):
             plane.api.create(manifest | ({"status": _UNSCHEDULABLE} if manifest["kind"] == "Pod" else {}))
-    command = [sys.executable, "-m", "provider", *_ARGUMENTS, f"--kubeconfig={plane.kubeconfig()}"]
+    out.gap()
+    _show_why(out, plane, *_ARGUMENTS)
+
+
+def _play_staying_node(out: Narrator, plane: ControlPlane, node: str) -> None:
+    out.step("The node is nearly idle, and stays. Why?")
+    containers = [{"name": "main", "image": "example.com/report", "resources": {"requests": {"cpu": "200m"}}}]
+    spec = {"nodeName": node, "containers": containers, "volumes": [{"name": "scratch", "emptyDir": {}}]}
+    metadata = {"name": "report", "namespace": "default"}
+    pod = plane.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    _show_why(out, plane, "why", "--node", node)
+    plane.api.patch_status(pod, {"phase": "Succeeded"})
+    plane.api.delete(pod)
+
+
+def _show_why(out: Narrator, plane: ControlPlane, *arguments: str) -> None:
+    command = [sys.executable, "-m", "provider", *arguments, f"--kubeconfig={plane.kubeconfig()}"]
     environment = isolated_environment() | {"COLUMNS": _WHY_WIDTH}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if done.returncode != 1 or not done.stdout:
-        raise ProviderError(f"`why` should find that the pod fits no group, but said: {done.stdout}{done.stderr}")
-    out.gap()
-    out.call(f"capi-provider {' '.join(_ARGUMENTS)}", "")
+        raise ProviderError(f"`why` should exit 1 with an answer, but said: {done.stdout}{done.stderr}")
+    out.call(f"capi-provider {' '.join(arguments)}", "")
     out.gap()
     out.say(done.stdout.rstrip())

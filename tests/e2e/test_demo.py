@@ -49,6 +49,7 @@ def test_it_wakes_one_zone_and_returns_to_zero(scratch):
     sizes = re.findall(r"replicas: +workers-a (\d) +workers-b (\d) +workers-c (\d)", result.stdout)
     assert sizes == [("0", "0", "1"), ("0", "0", "0")]
     assert re.search(r"shop/api: no group would wake *\n +workers-b +nearest: needs 14.5Gi of memory", result.stdout)
+    assert re.search(r"a month\): stays(?s:.*)pod default/report has the emptyDir \"scratch\"", result.stdout)
     assert "volume data-api is in us-east-1b" in result.stdout
     assert re.search(r"Event: on-demand m6i.xlarge in us-east-1a was refused", result.stdout)
     assert re.search(r"workers-a +0 +0 *\n +workers-b +0 +10 (?s:.*) the pod can run in us-east-1b", result.stdout)
