@@ -11,6 +11,7 @@ from provider.predict.prices import HOURS_PER_MONTH, PriceKind
 
 _MOST_CAUSES = 20
 _MOST_CAVEATS = 3
+_FIXED_IN_TEMPLATE = (ObstacleCode.LOCAL_STORAGE, ObstacleCode.NOT_SAFE_TO_EVICT)
 
 
 def print_json(verdicts: Sequence[NodeVerdict]) -> None:
@@ -77,15 +78,15 @@ def _passed_tests(verdict: NodeVerdict) -> str:
 def print_summary(verdicts: Sequence[NodeVerdict]) -> None:
     """Lists each cause with the Nodes that it keeps, the most expensive first. A Node counts under all its causes."""
     by_cause: dict[str, list[NodeVerdict]] = defaultdict(list)
-    fixes: dict[str, str] = {}
+    examples: dict[str, Obstacle] = {}
     others: dict[str, list[NodeVerdict]] = defaultdict(list)
     for verdict in verdicts:
         if description := _without_cause(verdict):
             others[description].append(verdict)
             continue
-        for cause, fix in _causes(verdict).items():
+        for cause, obstacle in _causes(verdict).items():
             by_cause[cause].append(verdict)
-            fixes.setdefault(cause, fix)
+            examples.setdefault(cause, obstacle)
     ranked = sorted(by_cause, key=lambda cause: (-_monthly(by_cause[cause]), -len(by_cause[cause]), cause))
     for cause in ranked[:_MOST_CAUSES]:
         kept = by_cause[cause]
@@ -93,8 +94,9 @@ def print_summary(verdicts: Sequence[NodeVerdict]) -> None:
         shared = sum(len(_causes(each)) > 1 for each in kept)
         also = f"; other causes keep {shared} of them too" if len(kept) > 1 else "; another cause keeps it too"
         text.paragraph(_names(kept) + (also if shared else ""), 2, 4)
-        if fixes[cause]:
-            text.paragraph(text.printable(f"fix: {fixes[cause]}"), 2, 4)
+        if fix := examples[cause].fix:
+            where = ", in the pod template" if examples[cause].code in _FIXED_IN_TEMPLATE else ""
+            text.paragraph(text.printable(f"fix{where}: {fix}"), 2, 4)
     if rest := ranked[_MOST_CAUSES:]:
         kept = list({each.node.name: each for cause in rest for each in by_cause[cause]}.values())
         _print_headline(kept, f"kept by {counted(len(rest), 'smaller cause')}; -o json has them all")
@@ -134,8 +136,8 @@ def _without_cause(verdict: NodeVerdict) -> str:
     return "" if verdict.stays else "not fully judged"
 
 
-def _causes(verdict: NodeVerdict) -> dict[str, str]:
-    return {each.cause: each.fix for each in verdict.obstacles if each.cause}
+def _causes(verdict: NodeVerdict) -> dict[str, Obstacle]:
+    return {each.cause: each for each in verdict.obstacles if each.cause}
 
 
 def _names(verdicts: Sequence[NodeVerdict]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from provider.fit.candidates import candidates
 from provider.fit.flags import AutoscalerFlags
 from provider.fit.label_rules import Affinity
 from provider.fit.nodes import NewNode
-from provider.fit.pods import PODS, Pod, pod_id
+from provider.fit.pods import DAEMON_SETS, PODS, Pod, pod_id
 from provider.fit.reasons import ReasonCode
 from provider.fit.rules import Everywhere
 from provider.fit.selectors import NODE_NAME, equal_to
@@ -49,7 +50,8 @@ class Simulation:
         self.workloads, self.flags, self.now = workloads, flags, now
         nodes = workloads.nodes
         self._position = {name: position for position, name in enumerate(nodes)}
-        self._new_nodes = {each.id: each.node for each in candidates(fleet, workloads.objects, {})} if fleet else {}
+        groups = candidates(fleet, replace(workloads.objects, flags=flags), {}) if fleet else []
+        self._new_nodes = {each.id: each.node for each in groups}
         self._new_position = {group: position for position, group in enumerate(self._new_nodes, len(nodes))}
         self._hosts = [*map(_host_of_node, nodes.values()), *map(_host_of_new_node, self._new_nodes.values())]
         for each in workloads.objects.all(CSI_NODES):
@@ -108,6 +110,8 @@ class Simulation:
         new_node, new = self._new_nodes[group_id], 1 << self._new_position[group_id]
         if not new_node.has_size:
             return [not_judged(f"whether the pods fit a new node of {group_id}, whose size is not known")]
+        if DAEMON_SETS.name in self.workloads.problems:
+            return [not_judged("the room on a new node, since DaemonSet objects cannot be listed")]
         destinations = [self._present & ~self.host_set(without) if others else 0, new]
         return self.unknown(node) or self._drain(node, destinations, added=new)
 

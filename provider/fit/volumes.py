@@ -19,7 +19,7 @@ def volume_rules(pod: Pod, objects: WorkloadObjects) -> Iterator[Rule]:
     claims = _claims(pod)
     for name, template in claims.items():
         try:
-            yield from _claim_rules(pod.metadata.namespace, name, template, objects)
+            yield from _claim_rules(pod, name, template, objects)
         except UnseenError as cause:
             yield doubt(f"volume {name}: {cause}")
     if claims or any(volume.is_inline_disk for volume in pod.spec.volumes):
@@ -56,7 +56,8 @@ def _mismatch(message: str, fix: str) -> Rule:
     return Everywhere(Reason(ReasonCode.VOLUME, message, fix=fix))
 
 
-def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, objects: WorkloadObjects) -> Iterator[Rule]:
+def _claim_rules(pod: Pod, name: str, template: ClaimTemplate | None, objects: WorkloadObjects) -> Iterator[Rule]:
+    namespace = pod.metadata.namespace
     claim = template if template and not objects.has(CLAIMS, name, namespace) else objects.get(CLAIMS, name, namespace)
     if claim is None:
         yield _mismatch(f"PersistentVolumeClaim {name} does not exist", "create it, or correct the pod's claimName")
@@ -64,7 +65,7 @@ def _claim_rules(namespace: str, name: str, template: ClaimTemplate | None, obje
     if claim.metadata.deletion_timestamp:
         yield _mismatch(f"PersistentVolumeClaim {name} is being deleted", "when it is gone, recreate it and the pod")
         return
-    if "ReadWriteOncePod" in claim.spec.access_modes:
+    if "ReadWriteOncePod" in claim.spec.access_modes and not pod.placed:  # a pod that runs is the holder itself
         yield doubt(f"whether another pod holds volume {name}, which is ReadWriteOncePod")
     lost = isinstance(claim, Claim) and claim.status.phase == "Lost"
     wanted = claim.spec.volume_name
