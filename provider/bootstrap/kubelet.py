@@ -25,6 +25,7 @@ from provider.model.quantity import DISK, MEMORY, parse_amount
 T = TypeVar("T")
 
 UNKNOWN = "$UNKNOWN"
+MAY_NOT_START = "the kubelet may not start, and then no machine of this group joins"
 _HOST_EXPRESSION = re.compile(r"\{\{[^{}]*\}\}|\$\([^()]*\)|`[^`]*`")
 _EVICTION_SIGNALS = {"memory.available": MEMORY, "nodefs.available": DISK}
 _CONFIG_FIELDS = {
@@ -68,15 +69,14 @@ def split_flags(flags: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def split_command_line(text: str) -> list[tuple[str, str]]:
-    return split_flags(re.split(r"\s+(?=--)", text))
+    return split_flags(re.split(r"(?<=\s)(?=--)", mask_host_expressions(text)))
 
 
 def stop_finding(problem: Problem) -> Finding:
     """An error if the kubelet certainly exits, and else a warning."""
     source, cause, doubt = problem
     if doubt:
-        message = f"{source}: the kubelet may not start, and then no machine of this group joins: {cause}; {doubt}"
-        return warning(Code.BAD_NODE_SETTING, message, source)
+        return warning(Code.BAD_NODE_SETTING, f"{source}: {MAY_NOT_START}: {cause}; {doubt}", source)
     message = f"{source}: the kubelet will not start, so no machine of this group joins: {cause}"
     return error(Code.BAD_NODE_SETTING, message, source)
 

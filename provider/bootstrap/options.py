@@ -4,7 +4,7 @@ import re
 from enum import Enum
 from typing import Any
 
-from provider.bootstrap.values import duration, is_set_on_host
+from provider.bootstrap.values import duration, is_set_on_host, split_pairs
 from provider.model.labels import parse_taint
 
 
@@ -171,13 +171,11 @@ def _integer(text: str) -> int:
 
 
 def _pairs(text: str, separator: str) -> dict[str, str]:
-    pairs = {}
-    for item in filter(None, text.split(",")):
-        key, found, value = item.partition(separator)
-        if not (found or is_set_on_host(item)):
+    items = [item for item in text.split(",") if item]
+    for item in items:
+        if not (separator in item or is_set_on_host(item)):
             raise ValueError(f"{item!r} is not of the form NAME{separator}VALUE")
-        pairs[key.strip()] = value.strip() if found else item
-    return pairs
+    return split_pairs(items, separator)
 
 
 def _taints(text: str) -> list[Any]:

@@ -30,7 +30,7 @@ def check_kubelet_may_set(key: str) -> None:
 
 
 def split_pairs(items: list[str], separator: str) -> dict[str, str]:
-    """An item without the separator keeps its text as the value, so that the error can show it."""
+    """An item without the separator, such as a variable of the host, is both the key and the value."""
     parts = (item.partition(separator) for item in items)
     return {key.strip(): value.strip() if found else key for key, found, value in parts}
 
