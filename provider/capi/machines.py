@@ -12,6 +12,9 @@ from provider.kube.objects import Broken, Fields, Identity, Json, Kind, Metadata
 
 # On these clouds the last part of a provider id is unique, and the zone or region before it is optional.
 _UNIQUE_TAIL = ("aws", "openstack")
+_IN_PLACE_UPDATE = tuple(
+    f"in-place-updates.internal.cluster.x-k8s.io/{step}" for step in ("pending-acknowledge-move", "update-in-progress")
+)
 
 
 def provider_key(provider_id: str) -> str:
@@ -58,6 +61,8 @@ class Machine(Struct, frozen=True, gc=False):
     """The token of the `removing` entry for which it was deleted."""
     control_plane_version: str = ""
     """Its Kubernetes version, if it belongs to the control plane."""
+    updating: bool = False
+    """An in-place update is under way, so its Node may still show the templates that it had before."""
 
     @property
     def held(self) -> bool:
@@ -131,6 +136,7 @@ def decode_machine(raw: Json) -> tuple[Identity, Machine]:
         failure_message=status.failure_message or status.deprecated.v1beta1.failure_message,
         possible_owners=possible_owners(metadata, api_group) if REMOVING in metadata.finalizers else (),
         removal_token=metadata.annotations.get(REMOVING, ""),
+        updating=status.phase == "Updating" or any(key in metadata.annotations for key in _IN_PLACE_UPDATE),
         control_plane_version=spec.version if f"{api_group}/control-plane" in metadata.labels else "",
     )
 

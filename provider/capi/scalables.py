@@ -42,6 +42,8 @@ class MachineTemplate(Struct, frozen=True):
     """A pool may have several, in spec.failureDomains. Providers ignore the one in a pool's template."""
     infrastructure: Reference | None
     bootstrap: Reference | None
+    enforced_taints: tuple[Taint, ...] = ()
+    """Those of `taints` that Cluster API puts back whenever a Node lacks them."""
 
 
 class Scalable(Struct, frozen=True):
@@ -101,12 +103,22 @@ class _Bootstrap(Fields, frozen=True):
     config_ref: ReferenceFields = ReferenceFields()
 
 
+class _Taint(Fields, frozen=True):
+    key: str
+    value: str = ""
+    effect: str = ""
+    propagation: str = ""
+
+    def plain(self) -> Taint:
+        return Taint(self.key, self.value, self.effect)
+
+
 class _MachineSpec(Fields, frozen=True):
     version: str = ""
     failure_domain: str = ""
     infrastructure_ref: ReferenceFields = ReferenceFields()
     bootstrap: _Bootstrap = _Bootstrap()
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[_Taint, ...] = ()
 
 
 class _Template(Fields, frozen=True):
@@ -172,7 +184,8 @@ def decode_scalable(raw: Json) -> tuple[Identity, Scalable]:
         selector=str(spec.selector),
         template=MachineTemplate(
             labels=spec.template.metadata.labels,
-            taints=machine.taints,
+            taints=tuple(taint.plain() for taint in machine.taints),
+            enforced_taints=tuple(taint.plain() for taint in machine.taints if taint.propagation == "Always"),
             version=machine.version,
             failure_domains=spec.failure_domains
             if document.kind == POOL

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from provider.bootstrap.kubelet import MAY_NOT_START
 from provider.capi.nodes import Node
 from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.growth import blocks, refusals, version_doubts
@@ -103,6 +104,7 @@ def candidates(fleet: Fleet, objects: WorkloadObjects, uncertain: Mapping[str, U
             node = _from_template(group, daemon_sets, unsure, open_labels, objects.flags)
         doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in objects.unlisted_of_fleet]
         doubts += (f"what it takes from other objects: {f.message}" for f in group.findings if f.code in _INCOMPLETE)
+        doubts += (f"whether a new machine joins: {f.message}" for f in group.findings if MAY_NOT_START in f.message)
         doubts += version_doubts(group)
         if len(clusters) > 1 and (objects.from_files or _cluster(group) not in with_nodes):
             doubts.append(f"whether the pod is for this group's Cluster, {_cluster(group)}")

@@ -64,7 +64,8 @@ def read_observed_nodes(
     if nodes:
         seen = observe(nodes, revision, remembered)
         written = [taint for taint, _ in (*blueprint.kubelet.taints, *blueprint.launch.taints)]
-        lost = lost_taints([*written, *group.template.taints], nodes, remembered)
+        written += (taint for taint in group.template.taints if taint not in group.template.enforced_taints)
+        lost = lost_taints(written, nodes, remembered)
         seen = replace(seen, hardware=machine, expected=expectation(blueprint, seen.capacity), lost_taints=lost)
         latest = seen if not remembered or differs_materially(seen, remembered) else remembered
     to_save: dict[str, str | None] | None = None
@@ -157,6 +158,7 @@ def _up_to_date_nodes(
     view: View, group: Scalable, membership: Membership, blueprint: Blueprint, revision: Revision
 ) -> list[Node]:
     members = [(member.machine, member.node) for member in membership.members if member.node and not member.leaving]
+    members = [(machine, node) for machine, node in members if not (machine and machine.updating)]
     if group.id.kind == POOL:
         return [node for _, node in members if _matches_pool(node, group, blueprint, revision)]
     made_since = {}

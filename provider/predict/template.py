@@ -209,5 +209,6 @@ def _taints(
             written.append(Sourced(parse_taint(str(taint.value)), taint.source))
         except ValueError as failure:
             findings.append(ignored_setting(taint.source, failure))
+    lost = tuple(set(lost) - set(map(taint_id, group.template.enforced_taints)))
     lasting = [taint for taint in written if not (is_startup_taint(taint.value) or taint_id(taint.value) in lost)]
     return tuple({(taint.value.key, taint.value.effect): taint for taint in lasting + overrides.taints}.values())

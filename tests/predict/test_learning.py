@@ -280,3 +280,26 @@ def test_a_taint_that_all_ready_nodes_have_lost_is_left_out_until_all_have_it_ag
     assert taints() == ["kept"]
     group.leave("untainted-by-hand")
     assert taints() == ["kept", "kubelet", "machine"]
+
+
+def test_a_taint_that_cluster_api_puts_back_is_never_lost():
+    world, taint = MemoryWorld(), {"key": "a", "effect": "NoSchedule", "propagation": "Always"}
+    Group(world, aws(BUILD, spec={"template": {"spec": {"taints": [taint]}}})).join("one")
+
+    assert world.predict().taints == ["a:NoSchedule"]
+
+
+@pytest.mark.parametrize(
+    "updating",
+    [
+        {"status": {"phase": "Updating"}},
+        {"metadata": {"annotations": {"in-place-updates.internal.cluster.x-k8s.io/update-in-progress": ""}}},
+    ],
+)
+def test_a_node_teaches_nothing_while_it_is_updated_in_place(updating):
+    world = MemoryWorld()
+    Group(world, aws(BUILD)).join("one")
+    assert learned(world.predict())
+    world.patch("Machine", "one", updating)
+
+    assert not learned(world.predict())
