@@ -14,7 +14,7 @@ from provider.cli import text
 from provider.cli.source import SourceOptions, load_snapshot, with_source
 from provider.cli.text import printable
 from provider.model.errors import STANDARD_INPUT, FileError
-from provider.model.findings import Finding, Severity
+from provider.model.findings import Code, Finding, Severity
 
 if TYPE_CHECKING:
     from provider.kube.manifests import Location
@@ -27,8 +27,15 @@ _LEVELS = {"info": "notice"}
 @click.command()
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("-o", "--output", type=click.Choice(["json", "github"]), help="Print JSON, or workflow annotations.")
+@click.option(
+    "--fail-on",
+    type=click.Choice([str(code) for code in Code]),
+    metavar="CODE",
+    multiple=True,
+    help="Fail on this finding too, whatever its severity. Repeatable.",
+)
 @with_source
-def check(options: SourceOptions, output: str | None, strict: bool = False) -> None:
+def check(options: SourceOptions, output: str | None, strict: bool = False, fail_on: tuple[str, ...] = ()) -> None:
     """Report what is wrong with the groups, and the fix.
 
     Exits 1 if there is an error, or with --strict a warning.
@@ -71,7 +78,10 @@ def check(options: SourceOptions, output: str | None, strict: bool = False) -> N
         }
         summary = ", ".join(f"1 {noun}" if count == 1 else f"{count} {noun}s" for noun, count in totals.items())
         (text.note if output else text.line)(summary)
-    sys.exit(1 if counts[Severity.ERROR] or (strict and counts[Severity.WARNING]) else 0)
+    chosen = sorted({finding.code for _, finding in found if finding.code in fail_on})
+    if chosen:
+        text.note(f"failed because of --fail-on: {', '.join(chosen)}")
+    sys.exit(1 if counts[Severity.ERROR] or (strict and counts[Severity.WARNING]) or chosen else 0)
 
 
 def print_findings(findings: Iterable[Finding], locate: Locate | None = None) -> None:

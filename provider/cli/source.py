@@ -70,6 +70,9 @@ _OPTIONS = (
         envvar="CAPI_PROVIDER_JOIN_TIMEOUT",
         help="As for serve.  [default: 10m]",
     ),
+    click.option(
+        "--offline", is_flag=True, envvar="CAPI_PROVIDER_OFFLINE", help="Never ask AWS, even with credentials."
+    ),
 )
 
 
@@ -86,6 +89,7 @@ class SourceOptions(NamedTuple):
     workload_in_cluster: bool = False
     max_spot_refusals: int = DEFAULT_SPOT_REFUSALS
     join_timeout: float = DEFAULT_JOIN_SECONDS
+    offline: bool = False
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
@@ -137,6 +141,7 @@ def read_settings(options: SourceOptions) -> "Settings":
         from_files=bool(options.files),
         max_spot_refusals=options.max_spot_refusals,
         join_timeout=options.join_timeout,
+        offline=options.offline,
     )
 
 

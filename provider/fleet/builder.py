@@ -102,6 +102,10 @@ class FleetBuilder:
         views = [view for view, _ in self._states.entries.values()]
         return set().union(*(view.kinds for view in views)), set().union(*(view.queries for view in views))
 
+    def queries_of(self, group: NodeGroup) -> set[Query[Any]]:
+        """The cloud facts that the last build looked for on behalf of this group."""
+        return self._states.entries[group.state.group.id][0].queries
+
     def sample_kinds(self) -> set[Kind[Any]]:
         """The providers' kinds that the groups need, found from one group per kind of template without a full build."""
         view, samples = View(self._store), {}

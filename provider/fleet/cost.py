@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from provider.fleet.caps.cap import Cause
 from provider.fleet.node_group import UNBOUNDED, NodeGroup
 from provider.predict.prices import HOURS_PER_MONTH
 
@@ -22,8 +23,9 @@ class Total(NamedTuple):
 
 
 def size_range(group: NodeGroup) -> tuple[int, int]:
-    """The group's own min and max. A pause, a rollout or a cap soon passes, so none of them counts."""
-    return min(max(group.state.bounds.min, group.limits.min), group.own_max), group.own_max
+    """The group's min and max. Of the caps only the user's own counts, since the others soon pass, as does a pause."""
+    high = min([group.own_max, *(cap.max for cap in group.caps if cap.cause is Cause.AVOIDED)])
+    return min(max(group.state.bounds.min, group.limits.min), high), high
 
 
 def monthly(group: NodeGroup) -> Monthly:
@@ -49,7 +51,7 @@ def total(groups: Iterable[NodeGroup]) -> Total:
 
 def _dearest_sizes(groups: list[NodeGroup]) -> dict[str, int]:
     """Each member of a set has its min, and the rest of the shared limit goes to the dearest members first."""
-    sizes = {group.id: group.own_max for group in groups}
+    sizes = {group.id: size_range(group)[1] for group in groups}
     sets = defaultdict(list)
     for group in groups:
         if share := group.state.share:

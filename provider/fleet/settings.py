@@ -53,6 +53,8 @@ class Settings:
     """Once this many spot groups of a set were refused, all its spot groups are capped. 0 turns that off."""
     join_timeout: float = DEFAULT_JOIN_SECONDS
     """In seconds. A Machine that is older and has never had a Node is late."""
+    offline: bool = False
+    """A command asks no cloud, even if there are credentials."""
 
     @classmethod
     def from_environment(
@@ -64,6 +66,7 @@ class Settings:
         from_files: bool = False,
         max_spot_refusals: int = DEFAULT_SPOT_REFUSALS,
         join_timeout: float = DEFAULT_JOIN_SECONDS,
+        offline: bool = False,
     ) -> "Settings":
         group = environment.get("CAPI_GROUP") or DEFAULT_GROUP
         version = environment.get("CAPI_VERSION")
@@ -77,6 +80,7 @@ class Settings:
             from_files=from_files,
             max_spot_refusals=max_spot_refusals,
             join_timeout=join_timeout,
+            offline=offline,
         )
 
     @property

@@ -12,6 +12,7 @@ from provider.capi.nodes import NODES
 from provider.capi.scalables import POOL
 from provider.capi.spread import SPREAD
 from provider.fleet.builder import FleetBuilder
+from provider.fleet.checks.drift import check_drift
 from provider.fleet.checks.report import Reported, report
 from provider.fleet.fleet import Fleet
 from provider.fleet.settings import Selector, Settings
@@ -19,13 +20,11 @@ from provider.kube.errors import ApiError, NotServedError
 from provider.kube.manifests import Location, Manifest, Manifests
 from provider.kube.objects import Broken, Kind, Record, without_nulls
 from provider.kube.store import ALL_NAMESPACES, Store, View
-from provider.model.ec2 import PriceQuery, RegionQuery, SpotPriceQuery
 from provider.model.errors import ProviderError
-from provider.model.facts import Fact, Query
 from provider.model.findings import Finding
 from provider.model.places import Place
 from provider.model.uncertain import Uncertain
-from provider.sync.aws import Aws, CloudError, batches
+from provider.sources.lookups import CloudLookups
 
 if TYPE_CHECKING:  # importing it loads the kubernetes package, which files do not need
     from provider.kube.api import Api
@@ -33,7 +32,6 @@ if TYPE_CHECKING:  # importing it loads the kubernetes package, which files do n
     from provider.topology.source import WithTopologies
 
 T = TypeVar("T")
-_NOT_ASKED = Fact[Any](problem="the cloud was not asked")
 
 
 class Source(Protocol):
@@ -67,12 +65,20 @@ class Snapshot(NamedTuple):
     worked_out: "WithTopologies | None" = None
     bad_spreads: Sequence[Reported] = ()
     """Why groups in the files could not be rendered. The fleet has those as they are written."""
+    files: Manifests | None = None
+    """The rendered files, without what their topologies become. None for a live cluster."""
 
     def findings(self) -> list[Reported]:
+        """On a live cluster this lists the MachineHealthChecks, if there is a spot group."""
+        others = [*self.bad_spreads, *(Reported(*each) for each in check_drift(self.fleet))]
+        if spot := [group for group in self.fleet.groups.values() if group.state.blueprint.launch.hardware.spot]:
+            from provider.sources.health_checks import check_spot_groups
+
+            others += check_spot_groups(spot, self.source.records, self.files, self.settings)
         if self.worked_out:
-            others = [*self.worked_out.findings, *self.bad_spreads]
+            others = [*self.worked_out.findings, *others]
             return report(self.fleet, self.worked_out.not_worked_out, self.settings, others)
-        return report(self.fleet, self.topologies, self.settings, self.bad_spreads)
+        return report(self.fleet, self.topologies, self.settings, others)
 
     def locate(self, group_id: str, finding: Finding) -> Location | None:
         """None on a live cluster, and for a finding about no one object."""
@@ -90,9 +96,9 @@ def take_snapshot(
 ) -> Snapshot:
     """Files are rendered first. `priced` gives the ids of the groups whose prices are worth a slow look-up."""
     if not (isinstance(source, Manifests) and any(each.mentions(SPREAD) for each in source.objects)):
-        return _take(source, settings, priced, Aws())
+        return _take(source, settings, priced)
     files, problems, _ = render_files(source, settings, dumps=False)
-    snapshot = _take(files, settings, priced, Aws())
+    snapshot = _take(files, settings, priced)
     problems = [each for each in problems if {ALL_NAMESPACES, each.group.split("/")[1]} & {*settings.namespaces}]
     notes = [f"{each.group} is not rendered, so its members are missing; `render` says why" for each in problems]
     return snapshot._replace(bad_spreads=problems, notes=snapshot.notes + notes)
@@ -103,14 +109,17 @@ def render_files(files: Manifests, settings: Settings, *, dumps: bool) -> "Rende
     from provider.spread.render import render
 
     def build(objects: Manifests) -> tuple[Fleet, Callable[[Kind[Any], str, str], Manifest]]:
-        snapshot = _take(objects, replace(settings, selectors=[Selector()], from_files=True), lambda _: (), None)
+        snapshot = _take(
+            objects, replace(settings, selectors=[Selector()], from_files=True, offline=True), lambda _: ()
+        )
         return snapshot.fleet, snapshot.source.manifest
 
     return render(files, settings.kinds, build, dumps=dumps)
 
 
-def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable[str]], aws: Aws | None) -> Snapshot:
-    store = Store()
+def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable[str]]) -> Snapshot:
+    store, files = Store(), source if isinstance(source, Manifests) else None
+    lookups = CloudLookups(store, offline=settings.offline)
     notes: list[str] = []
     _list(source, store, NODES, [ALL_NAMESPACES], required=True)
     for kind in settings.kinds.all:
@@ -138,11 +147,14 @@ def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable
         kinds, queries = kinds - done, queries - done
         for kind in kinds:
             _list(source, store, kind, settings.namespaces, required=False)
-        notes += _look_up(aws, store, queries, _types_of(fleet, priced(fleet)))
+        to_price = [fleet.groups[key] for key in priced(fleet) if key in fleet.groups]
+        lookups.answer(queries, to_price)
         if not (kinds or queries):
+            notes += lookups.notes(fleet, to_price, builder.queries_of, files)
             topologies = list(View(store).find(settings.kinds.clusters, WITH_TOPOLOGY))
             fleet, uncertain = worked_out.complete(fleet) if worked_out else (fleet, {})
-            return Snapshot(source, settings, fleet, topologies, list(dict.fromkeys(notes)), uncertain, worked_out)
+            notes = list(dict.fromkeys(notes))
+            return Snapshot(source, settings, fleet, topologies, notes, uncertain, worked_out, files=files)
         done |= kinds | queries
 
 
@@ -165,25 +177,4 @@ def _list(source: Source, store: Store, kind: Kind[Any], namespaces: list[str], 
             store.set_problem(kind, namespace, problem)
             if not isinstance(failure, NotServedError):
                 problems.append(problem)
-    return problems
-
-
-def _types_of(fleet: Fleet, group_ids: Iterable[str]) -> set[str]:
-    return {fleet.groups[key].state.launches.offering.type for key in group_ids if key in fleet.groups}
-
-
-def _look_up(aws: Aws | None, store: Store, queries: set[Query[Any]], priced_types: set[str]) -> list[str]:
-    problems = []
-    unwanted = {
-        q for q in queries if isinstance(q, PriceQuery | SpotPriceQuery) and q.instance_type not in priced_types
-    }
-    asked = (q for q in queries - unwanted if isinstance(q, RegionQuery))
-    for batch in batches(asked):
-        try:
-            facts = [Fact(answer) for answer in aws.answer(batch)] if aws else [_NOT_ASKED] * len(batch)
-        except CloudError as failure:
-            problems.append(str(failure))
-            facts = [Fact(problem=str(failure))] * len(batch)
-        for query, fact in zip(batch, facts, strict=True):
-            store.set_fact(query, fact)
     return problems
