@@ -27,7 +27,7 @@ IN_ZONE_ID = pod("p", spec(nodeSelector={"topology.k8s.aws/zone-id": "use1-az1"}
 def test_on_files_the_lack_of_credentials_is_noted_only_if_something_stays_unknown(objects, command, unknown):
     note = " ".join(run_on(objects, *command.split()).err.split()).partition("note: no AWS credentials found")[2]
 
-    assert note.removeprefix(", so EC2 is not asked for ") == unknown
+    assert note.removeprefix(", so EC2 is not asked for ").partition(" note:")[0] == unknown
 
 
 def test_with_credentials_a_command_says_that_it_asks_and_offline_stops_it():
