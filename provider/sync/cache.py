@@ -21,7 +21,7 @@ from provider.kube.watch import Watch
 from provider.model.errors import UnavailableError
 from provider.model.supervisor import Supervisor
 from provider.sync.aws import Aws
-from provider.sync.changes import log_changes
+from provider.sync.changes import SizeLog, log_changes
 from provider.sync.lookups import Lookups
 from provider.sync.watches import Watches
 
@@ -88,6 +88,7 @@ class FleetCache:
         self._watches = Watches(management, workload, self.store, settings, stop, self.supervisor)
         self.watches: list[Watch] = self._watches.running
         self._logged = Fleet()
+        self._size_log = SizeLog()
         self._kinds_deadline: float | None = None
         self._cloud_deadline: float | None = None
 
@@ -129,7 +130,10 @@ class FleetCache:
         return self._watches.nodes_are_current
 
     def show_write(self, group_id: str) -> None:
-        self._publisher.show_write(group_id)
+        with self.store.lock:
+            self._publisher.show_write(group_id)
+            if group := self._builder.fleet.groups.get(group_id):
+                self._size_log.note_own_write(group)
 
     def group_for_node(self, provider_id: str, name: str) -> NodeGroup | None:
         """Also finds the group of a machine that was just removed, since the autoscaler may still ask about it."""
@@ -153,6 +157,7 @@ class FleetCache:
         if ready:
             before, self._logged = self._logged, fleet
             log_changes(before, fleet)
+            pause = min(pause, self._size_log.update(fleet))
         for listener in self.listeners:
             listener(fleet if ready else None)
         if not ready:

@@ -1,15 +1,52 @@
-"""Logs how one Fleet differs from the one before. An unchanged fleet logs nothing."""
+"""Logs what happened to the groups from one Fleet to the next, and why. An unchanged Fleet logs nothing.
 
+A max that follows a cap or a shared limit is not logged as such: the cap's finding or the full set is.
+"""
+
+import math
+import time
 from collections import Counter
 
 import structlog
 
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
+from provider.fleet.rules import Hold
 from provider.model.findings import Finding
 from provider.model.labels import INSTANCE_TYPE, ZONE
 
 log = structlog.get_logger()
+
+# A watch may show the server's own write before the reply to it has come.
+OWN_WRITE_SECONDS = 5.0
+
+
+class SizeLog:
+    """Logs the changes of a target size that the server did not make. Its own are logged where they are made."""
+
+    def __init__(self) -> None:
+        self._logged: dict[str, int] = {}
+        self._due: dict[str, float] = {}
+
+    def note_own_write(self, group: NodeGroup) -> None:
+        self._logged[group.id] = group.target
+
+    def update(self, fleet: Fleet) -> float:
+        """Returns the seconds until it should be called again."""
+        now, waiting = time.monotonic(), {}
+        for group_id in self._logged.keys() - fleet.groups.keys():
+            del self._logged[group_id]
+        for group in fleet.groups.values():
+            if (previous := self._logged.setdefault(group.id, group.target)) == group.target:
+                continue
+            if (due := self._due.get(group.id, now + OWN_WRITE_SECONDS)) > now:
+                waiting[group.id] = due
+                continue
+            self._logged[group.id] = group.target
+            reason = "no call to this server explains it; a user, a GitOps tool or another replica may have made it"
+            log.info("size changed", group=group.id, size=group.target, previous_size=previous, reason=reason)
+        self._due = waiting
+        return min(waiting.values(), default=math.inf) - now
 
 
 def log_changes(old: Fleet, new: Fleet) -> None:
@@ -24,14 +61,41 @@ def log_changes(old: Fleet, new: Fleet) -> None:
         before = old.groups.get(group.id)
         if before is not group:
             _log_group(before, group)
+            _log_findings(before, group)
+    for set_id, group_set in new.sets.items():
+        was_full = set_id in old.sets and not old.sets[set_id].room
+        if was_full != (not group_set.room):
+            event = "set has room again" if was_full else "set is full"
+            log.info(event, set="/".join(set_id), reason=str(group_set))
 
 
 def _log_group(before: NodeGroup | None, group: NodeGroup) -> None:
-    summary = _summary(group)
     if before is None:
-        log.info("group found", group=group.id, **summary)
-    elif changed := {f"previous_{key}": value for key, value in _summary(before).items() if summary[key] != value}:
-        log.info("group changed", group=group.id, **summary, **changed)
+        sizes = {"min": group.min_size, "size": group.target, "max": group.max_size}
+        log.info("group found", group=group.id, **sizes, state=", ".join(group.status), **_offering(group))
+        return
+    if (bounds := group.state.bounds) != (old := before.state.bounds):
+        reason = f"its annotations now give {bounds.min} to {bounds.max} nodes, not {old.min} to {old.max}"
+        log.info("bounds changed", group=group.id, min=bounds.min, max=bounds.max, reason=reason)
+    if (hold := group.state.hold) != before.state.hold:
+        if hold:
+            event = "group cannot scale" if hold is Hold.PAUSED else "group cannot shrink"
+            log.info(event, group=group.id, reason=str(hold))
+        else:
+            log.info("group can scale again", group=group.id, reason=f"no longer {before.state.hold}")
+    if _offering(group) != _offering(before):
+        previous = {f"previous_{key}": value for key, value in _offering(before).items()}
+        log.info("next node changed", group=group.id, **_offering(group), **previous)
+    had_node = {member.provider_id for member in before.state.members if member.node}
+    if joined := [m.node.name for m in group.state.members if m.node and m.provider_id not in had_node]:
+        log.info("nodes joined", group=group.id, nodes=joined)
+
+
+def _offering(group: NodeGroup) -> dict[str, str | None]:
+    return {"zone": group.template.label(ZONE), "type": group.template.label(INSTANCE_TYPE)}
+
+
+def _log_findings(before: NodeGroup | None, group: NodeGroup) -> None:
     previous = Counter(map(_subject, before.findings if before else ()))
     added = Counter(map(_subject, group.findings)) - previous
     for finding in group.findings:
@@ -39,17 +103,6 @@ def _log_group(before: NodeGroup | None, group: NodeGroup) -> None:
             _log_finding("finding", group.id, finding)
     for code in {code for code, _, _ in previous} - {finding.code for finding in group.findings}:
         log.info("finding resolved", group=group.id, code=code)
-
-
-def _summary(group: NodeGroup) -> dict[str, object]:
-    return {
-        "min": group.min_size,
-        "size": group.target,
-        "max": group.max_size,
-        "state": ", ".join(group.status),
-        "zone": group.template.label(ZONE),
-        "type": group.template.label(INSTANCE_TYPE),
-    }
 
 
 def _subject(finding: Finding) -> tuple[str, str, object]:
