@@ -16,6 +16,19 @@ logLevel: info
 # More flags for `capi-provider serve`, each as --name=value.
 extraArgs: []
 
+# How long a Machine may have an instance and no Node before it counts as not joining. Empty means the server's 10m.
+joinTimeout: ""
+
+# Moves nodes to cheaper groups and out of vacated ones, for the groups whose annotations ask for it.
+moves:
+  # Lets the server list the workload cluster's pods, budgets, workloads and volumes, and tells it the bundled
+  # autoscaler's flags for scale-down. Pods' specs may hold secrets, so this is off unless you ask.
+  enabled: false
+  # The server's --replace-after, --replace-timeout and --max-replacements. Unset means 15m, 30m and 1.
+  replaceAfter: ""
+  replaceTimeout: ""
+  maxReplacements: null
+
 # Runs cluster-autoscaler in the same pod, over a Unix socket. `tls` and `networkPolicy.grpcFrom` then have no effect.
 # The cluster that runs the pod needs Kubernetes 1.29 or newer.
 autoscaler:
@@ -29,6 +42,11 @@ autoscaler:
   # Flags, such as {expander: price}; a list as the value repeats the flag. Or a list: [--expander=price].
   # They replace the defaults in templates/_autoscaler.tpl, except that balancing-ignore-label adds to them.
   extraArgs: null
+  # Writes the priority expander's ConfigMap, and makes `priority,price` the default expander. To prefer spot:
+  # {20: ['-spot(-[a-z0-9]{5})?$'], 10: ['.*']}
+  expanderPriorities: null
+  # Names of expanders that only your own build has. Any other unknown name is refused.
+  customExpanders: []
   extraEnv: []
   # More rules for its ClusterRole, for flags that make it read other kinds.
   extraRules: []
@@ -109,6 +127,8 @@ rbac:
   # KubeadmConfigs hold join tokens, and only MachinePools refer to them. With false, the bootstrap group's "*" stands
   # for the other kinds that the server understands. Unset means false with autoscaler.enabled.
   kubeadmConfigs: null
+  # What the bundled autoscaler needs for ProvisioningRequests and CapacityBuffers. Its flags still turn them on.
+  capacityRequests: false
 
 networkPolicy:
   enabled: true
@@ -132,6 +152,17 @@ alerts:
   labels: {}
   # Names of alerts to leave out.
   disabled: []
+  # Where your copy of this project's docs/ folder can be read, such as https://git.example.com/x/blob/main/docs.
+  # Each alert's runbook_url is a page under it. The default gives the page's path in the repository.
+  docsURL: docs
+
+# dashboards/capi-provider.json in a ConfigMap, for Grafana's sidecar. One release is enough: it shows them all.
+dashboard:
+  enabled: false
+  # What the sidecar selects ConfigMaps by.
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
 
 # Unset means 2, or 1 with autoscaler.enabled, where further replicas wait for the lease.
 replicas: null
@@ -173,3 +204,17 @@ podSecurityContext:
 
 # More environment variables, as in a container's `env`: HTTPS_PROXY and NO_PROXY, say.
 extraEnv: []
+
+# More volumes for the pod, and mounts for both of its containers: a private CA, say.
+extraVolumes: []
+extraVolumeMounts: []
+
+# More objects for the release, each a map or a YAML text. They are rendered as templates.
+extraObjects: []
+
+# For a cluster whose pod network needs nodes that do not exist yet. The pod then takes its ports, 8085 to 8087, on the
+# node, and the NetworkPolicy no longer protects them.
+hostNetwork: false
+# As in a pod's spec. Empty means Kubernetes' default.
+dnsPolicy: ""
+dnsConfig: {}

@@ -10,7 +10,7 @@ import yaml
 
 from provider.capi.scalables import REMOVING
 from provider.sandbox.control_plane import AUTOSCALER
-from provider.sandbox.crds import BOOTSTRAP, GROUP, INFRASTRUCTURE
+from provider.sandbox.crds import BOOTSTRAP, GROUP, INFRASTRUCTURE, install_kind
 from tests.deploy.chart import (
     CHART,
     NAME,
@@ -150,13 +150,9 @@ def test_a_pending_pod_wakes_an_empty_zone(autoscaler_binary, world, controllers
 
 def test_zones_are_balanced_and_drained_and_no_request_is_forbidden(autoscaler_binary, world, controllers, install):
     build = world.build
-    priorities = {"data": {"priorities": "1: ['.*']"}}
-    world.create(
-        build.aws(GROUPS),
-        manifest("v1", "ConfigMap", "cluster-autoscaler-priority-expander", world.namespace, priorities),
-    )
+    world.create(build.aws(GROUPS))
     controllers.start()
-    release = install(**one_pod(extraArgs=QUICK | {"expander": "priority,least-waste"}))
+    release = install(**one_pod(extraArgs=QUICK, expanderPriorities={1: [".*"]}))
     release.start()
     world.create(build.pending_pod(f"big-{number}", {}, cpu="3") for number in range(3))
     autoscaler = release.start_autoscaler(autoscaler_binary)
@@ -182,6 +178,46 @@ def test_zones_are_balanced_and_drained_and_no_request_is_forbidden(autoscaler_b
     unused = {grant[1:] for grant in own - used if grant[0] != "resource.k8s.io" and grant[1] != "volumeattachments"}
     assert unused <= {("nodes", "get"), ("events", "patch")}
     assert "forbidden" not in autoscaler.process.output() + release.process.output()
+
+
+def test_a_buffer_and_a_provisioning_request_get_nodes_by_the_chart_s_priorities(
+    autoscaler_binary, world, controllers, install
+):
+    def request(kind, spec):
+        install_kind(world.api, kind, "autoscaling.x-k8s.io", versions[kind])
+        return manifest(f"autoscaling.x-k8s.io/{versions[kind]}", kind, "wanted", world.namespace, {"spec": spec})
+
+    versions = {"CapacityBuffer": "v1beta1", "ProvisioningRequest": "v1"}
+    pods = {"any": world.build.pending_pod("", {}, cpu="3"), "zoned": world.build.pending_pod("", {ZONE: ZONES[0]})}
+    buffer = {"provisioningStrategy": "buffer.x-k8s.io/active-capacity", "podTemplateRef": {"name": "any"}}
+    provisioning = {
+        "provisioningClassName": "best-effort-atomic-scale-up.autoscaling.x-k8s.io",
+        "podSets": [{"podTemplateRef": {"name": "zoned"}, "count": 1}],
+    }
+    world.create(
+        world.build.aws(GROUPS),
+        manifest("v1", "ServiceAccount", "default", world.namespace, {}),
+        (manifest("v1", "PodTemplate", n, world.namespace, {"template": {"spec": p["spec"]}}) for n, p in pods.items()),
+        request("CapacityBuffer", buffer | {"replicas": 1}),
+    )
+    later = request("ProvisioningRequest", provisioning)
+    controllers.start()
+    features = (
+        "enable-provisioning-requests",
+        "capacity-buffer-controller-enabled",
+        "capacity-buffer-pod-injection-enabled",
+    )
+    flags = dict.fromkeys(features, True) | {"scan-interval": "1s", "balance-similar-node-groups": False}
+    values = one_pod(extraArgs=flags, expanderPriorities={20: ["/c$"], 10: [".*"]})
+    release = install(**values, rbac={"capacityRequests": True})
+    release.start()
+    autoscaler = release.start_autoscaler(autoscaler_binary)
+
+    eventually(lambda: sizes(world) == [0, 0, 1], "the buffer gets a node", timeout=120)
+    world.create(later)
+    eventually(lambda: sizes(world) == [1, 0, 1], "the request gets a node", timeout=120)
+    eventually(lambda: world.get("ProvisioningRequest", "wanted").get("status"))
+    assert "forbidden" not in autoscaler.process.output()
 
 
 def test_a_dry_run_leaves_the_lease_and_the_nodes_alone(autoscaler_binary, world, controllers, install):

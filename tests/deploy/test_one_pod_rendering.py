@@ -1,5 +1,6 @@
 """What the chart renders with autoscaler.enabled, with no cluster."""
 
+import json
 import re
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 import yaml
 
 from provider.bootstrap import registry
+from provider.fit.flags import FLAG_NAMES
 from provider.sandbox.crds import BOOTSTRAP
 from tests.deploy.chart import CHART, ROOT, HelmError, container, grants, helm, of_kind, one, one_pod, pod_spec, render
 
@@ -155,17 +157,80 @@ def test_the_roles_have_every_bootstrap_kind_but_those_with_secrets(default):
     assert bootstrap(render(one_pod() | {"rbac": narrowed})) == {"eksconfigs", "kubeadmconfigs"}
 
 
+def test_extra_volumes_objects_and_the_host_s_network():
+    volume, mount = {"name": "ca", "configMap": {"name": "ca"}}, {"name": "ca", "mountPath": "/etc/private-ca"}
+    objects = [{"kind": "A", "metadata": {"name": "{{ .Release.Name }}-a"}}, "kind: B\nsize: {{ add 1 2 }}"]
+    dns = {"hostNetwork": True, "dnsPolicy": "None", "dnsConfig": {"nameservers": ["192.0.2.1"]}}
+    for mode in (one_pod(), {}):
+        manifests = render(
+            mode | dns | {"extraVolumes": [volume], "extraVolumeMounts": [mount], "extraObjects": objects}
+        )
+        pod = pod_spec(manifests)
+        assert (pod["volumes"][-1], {key: pod[key] for key in dns}) == (volume, dns)
+        assert all(each["volumeMounts"][-1] == mount for each in (container(manifests), *pod["containers"]))
+        assert one(manifests, "Deployment")["spec"]["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+        assert (one(manifests, "A")["metadata"]["name"], one(manifests, "B")["size"]) == ("capi-provider-a", 3)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_priorities_go_where_the_autoscaler_reads_them(as_text):
+    priorities = {20: ["-spot(-[a-z0-9]{5})?$", r"a\.b: #<c>"], -1: [".*"]}
+    value = yaml.safe_dump(priorities) if as_text else priorities
+    manifests = render(one_pod(expanderPriorities=value, extraArgs={"namespace": "other"}))
+    (written,) = (each for each in of_kind(manifests, "ConfigMap") if "priorities" in each["data"])
+    assert yaml.safe_load(written["data"]["priorities"]) == priorities
+    assert (written["metadata"]["name"], written["metadata"]["namespace"]) == (
+        "cluster-autoscaler-priority-expander",
+        "other",
+    )
+    assert flag(manifests, "expander") == ["priority,price"]
+    assert ("", "configmaps", "watch") in grants(manifests)
+
+
+def test_every_real_expander_passes_and_so_does_one_s_own():
+    names = "grpc,priority,price,least-nodes,most-pods,least-waste,mine,random"
+    extra = {"expander": names, "grpc-expander-cert": "/a"}
+    assert flag(render(one_pod(extraArgs=extra, customExpanders=["mine"])), "expander") == [names]
+
+
+def test_moves_get_their_reads_and_the_autoscaler_s_flags_only_when_enabled(default):
+    values = one_pod(extraArgs=dict.fromkeys(FLAG_NAMES, "1") | {"scan-interval": "1s"})
+    timing = {"replaceAfter": "5m", "replaceTimeout": "1h", "maxReplacements": 0}
+    assert container(render(values))["args"] == container(default)["args"]
+    added = set(container(render(values | {"moves": {"enabled": True} | timing, "joinTimeout": "20m"}))["args"])
+    assert added - set(container(default)["args"]) == {
+        *("--replace-after=5m", "--replace-timeout=1h", "--max-replacements=0", "--join-timeout=20m"),
+        *(f"--autoscaler-arg=--{name}=1" for name in FLAG_NAMES),
+    }
+    reads = grants(render({"moves": {"enabled": True}})) - grants(render())
+    assert ({verb for _, _, verb in reads}, ("", "pods", "list") in reads) == ({"list"}, True)
+
+
+def test_pods_may_be_created_only_for_the_buffers_controller_and_a_dry_run_only_reads(default):
+    def added(flags, **values):
+        return grants(render(one_pod(extraArgs=flags) | {"rbac": {"capacityRequests": True}} | values)) - grants(
+            default
+        )
+
+    controller = ["--capacity-buffer-controller-enabled"]
+    assert added(controller) - added([]) == {("", "pods", "create")}
+    assert added([*controller, "--capacity-buffer-pod-dry-run-enabled=false"]) == added([])
+    assert {verb for _, _, verb in added(controller, dryRun=True)} == {"get", "list", "watch"}
+
+
 def test_values_reused_from_the_first_release_still_render(tmp_path):
     """`helm upgrade --reuse-values` takes the old chart's defaults in place of the new one's."""
     chart = shutil.copytree(CHART, tmp_path / "chart")
     values = yaml.safe_load((chart / "values.yaml").read_text()) | {"clusterName": "test", "replicas": 2}
-    for key in ("autoscaler", "extraArgs", "grpcTimeout", "managementKubeconfig"):
-        del values[key]
-    del values["rbac"]["kubeadmConfigs"]
+    required = json.loads((chart / "values.schema.json").read_text())["required"]
+    values = {key: values[key] for key in (*required, "replicas")}
+    del values["rbac"]["kubeadmConfigs"], values["rbac"]["capacityRequests"], values["alerts"]["docsURL"]
+    values["serviceMonitor"]["enabled"] = values["alerts"]["enabled"] = True
     values["tls"]["mode"] = "insecure"
     (chart / "values.yaml").write_text(yaml.safe_dump(values))
 
-    assert helm("template", chart) == helm("template", CHART, "--set=clusterName=test,tls.mode=insecure")
+    expected = helm("template", CHART, "--set=clusterName=test,tls.mode=insecure", values=MONITORED)
+    assert helm("template", chart) == expected
     with pytest.raises(HelmError, match="--reset-then-reuse-values"):
         helm("template", chart, values=one_pod())
 
@@ -185,6 +250,21 @@ def test_values_reused_from_the_first_release_still_render(tmp_path):
         (one_pod(extraArgs=["--leader-elect=False"]) | {"replicas": 2}, "set replicas=1"),
         ({"extraArgs": ["--dry-run"]}, "dryRun"),
         ({"grpcTimeout": "20"}, "grpcTimeout"),
+        (one_pod(extraArgs={"expander": "priority,least-wast"}), 'no expander "least-wast"'),
+        (one_pod(extraArgs=["--expander=priority, price"]), 'no expander " price"'),
+        (one_pod(extraArgs=["--expander"]), 'no expander ""'),
+        (one_pod(extraArgs={"expander": "price,price"}), "twice"),
+        (one_pod(extraArgs={"expander": "random,price"}), "put random last"),
+        (one_pod(extraArgs={"expander": "grpc"}), "needs --grpc-expander-cert"),
+        (one_pod(expanderPriorities={1: ["a"]}, extraArgs={"expander": "price"}), "has no effect"),
+        (one_pod(expanderPriorities={1: ["*-spot"]}), "error parsing regexp"),
+        (one_pod(expanderPriorities={"high": ["a"]}), "must be a whole number"),
+        (one_pod(expanderPriorities="1: a"), "must be a whole number with a list"),
+        (one_pod(expanderPriorities={1: ["a"]}) | WORKLOAD, "reads that ConfigMap in the workload cluster"),
+        ({"autoscaler": {"expanderPriorities": {1: ["a"]}}}, "needs autoscaler.enabled"),
+        ({"rbac": {"capacityRequests": True}}, "needs autoscaler.enabled"),
+        ({"dnsPolicy": "None"}, "needs dnsConfig.nameservers"),
+        ({"joinTimeout": "10"}, "joinTimeout"),
     ],
 )
 def test_bad_values_are_refused(values, words):

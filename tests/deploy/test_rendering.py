@@ -221,6 +221,27 @@ def test_an_alert_can_be_left_out():
     assert names(others) == [first]
 
 
+def test_each_alert_links_to_a_task_page():
+    def links(**alerts):
+        manifests = render(MONITORED | {"alerts": {"enabled": True} | alerts})
+        return [
+            rule["annotations"]["runbook_url"]
+            for rule in one(manifests, "PrometheusRule")["spec"]["groups"][0]["rules"]
+        ]
+
+    paths = links()
+    assert all(re.fullmatch(r"docs/tasks/[a-z-]+\.md", path) for path in paths)
+    assert links(docsURL="https://example.com/docs/") == [f"https://example.com/{path}" for path in paths]
+
+
+def test_the_dashboard_s_config_map_holds_the_file(default):
+    assert of_kind(default, "ConfigMap") == []
+    written = one(render({"dashboard": {"enabled": True, "annotations": {"folder": 7}}}), "ConfigMap")
+    assert written["data"] == {"capi-provider.json": (CHART / "dashboards/capi-provider.json").read_text()}
+    metadata = written["metadata"]
+    assert (metadata["labels"]["grafana_dashboard"], metadata["annotations"]) == ("1", {"folder": "7"})
+
+
 def test_releases_share_no_object():
     releases = [("a", "one"), ("a", "two"), ("a.b", "one"), ("a-b", "one"), ("x" * 53, "one"), ("x" * 52 + "y", "one")]
     manifests = [

@@ -43,16 +43,28 @@ unix:///run/capi-provider/grpc.sock
 {{- toJson $flags -}}
 {{- end -}}
 
+{{/* The same as a YAML list of arguments. */}}
+{{- define "capi-provider.autoscalerArgs" -}}
+{{- range $name, $values := include "capi-provider.autoscalerFlags" . | fromJson }}
+{{- range $value := $values }}
+- {{ kindIs "string" $value | ternary (print "--" $name "=" $value) (print "--" $name) | toJson }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
 {{/* Takes the root and a flag's name. Of several values, the autoscaler uses the last. */}}
 {{- define "capi-provider.autoscalerFlag" -}}
 {{- $flags := include "capi-provider.autoscalerFlags" (first .) | fromJson -}}
 {{- get $flags (last .) | default list | last | default "" -}}
 {{- end -}}
 
-{{- define "capi-provider.withoutLease" -}}
-{{- if include "capi-provider.onePod" . -}}
-{{- if has (include "capi-provider.autoscalerFlag" (list . "leader-elect") | lower) (list "false" "f" "0") }}true{{ end -}}
+{{/* Takes the root and the name of a boolean flag. Not empty if that flag is given as false. */}}
+{{- define "capi-provider.flagIsFalse" -}}
+{{- if has (include "capi-provider.autoscalerFlag" . | lower) (list "false" "f" "0") }}true{{ end -}}
 {{- end -}}
+
+{{- define "capi-provider.withoutLease" -}}
+{{- if include "capi-provider.onePod" . }}{{ include "capi-provider.flagIsFalse" (list . "leader-elect") }}{{ end -}}
 {{- end -}}
 
 {{- define "capi-provider.defaultFlags" -}}
@@ -78,6 +90,9 @@ max-bulk-soft-taint-count: ["0"]
 # The usual lease, so that this one waits for as long as an earlier autoscaler runs.
 leader-elect-resource-name: [cluster-autoscaler]
 status-config-map-name: [cluster-autoscaler-status]
+{{- end }}
+{{- if .Values.autoscaler.expanderPriorities }}
+expander: ["priority,price"]
 {{- end }}
 v: ["2"]
 # By default the autoscaler prefers its copy of a Node that is long gone to the group's current template.
@@ -106,11 +121,7 @@ balancing-ignore-label:
   imagePullPolicy: {{ $own.image.pullPolicy }}
   command: [/cluster-autoscaler]
   args:
-    {{- range $name, $values := include "capi-provider.autoscalerFlags" . | fromJson }}
-    {{- range $value := $values }}
-    - {{ kindIs "string" $value | ternary (print "--" $name "=" $value) (print "--" $name) | toJson }}
-    {{- end }}
-    {{- end }}
+    {{- include "capi-provider.autoscalerArgs" . | trim | nindent 4 }}
   {{- with $own.extraEnv }}
   env:
     {{- include "capi-provider.env" . | trim | nindent 4 }}
@@ -138,5 +149,8 @@ balancing-ignore-label:
     - name: workload
       mountPath: /etc/capi-provider/workload
       readOnly: true
+    {{- end }}
+    {{- with .Values.extraVolumeMounts }}
+    {{- toYaml . | nindent 4 }}
     {{- end }}
 {{- end -}}

@@ -30,7 +30,17 @@
 {{- fail (printf "extraArgs cannot have %s: the chart sets that flag, to suit %s" $flag .) -}}
 {{- end -}}
 {{- end -}}
-{{- if include "capi-provider.onePod" . }}{{ include "capi-provider.checkAutoscaler" . }}{{ end -}}
+{{- if and (eq (.Values.dnsPolicy | default "") "None") (not (.Values.dnsConfig).nameservers) -}}
+{{- fail "dnsPolicy=None needs dnsConfig.nameservers" -}}
+{{- end -}}
+{{- if include "capi-provider.onePod" . -}}
+{{- include "capi-provider.checkAutoscaler" . -}}
+{{- include "capi-provider.checkExpanders" . -}}
+{{- else if (.Values.autoscaler).expanderPriorities -}}
+{{- fail "autoscaler.expanderPriorities needs autoscaler.enabled; with two releases, set expanderPriorities in the autoscaler's own chart" -}}
+{{- else if .Values.rbac.capacityRequests -}}
+{{- fail "rbac.capacityRequests needs autoscaler.enabled; with two releases, the autoscaler's own chart makes its role" -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "capi-provider.checkAutoscaler" -}}
@@ -53,5 +63,34 @@
 {{- end -}}
 {{- if and (include "capi-provider.withoutLease" .) (gt (include "capi-provider.replicas" . | int) 1) -}}
 {{- fail "with --leader-elect=false every replica would scale the cluster; set replicas=1" -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+The autoscaler looks at --expander only once it holds the lease. Until then it passes its probes, so an upgrade
+succeeds and deletes the working pod, and only then does the new one exit.
+*/}}
+{{- define "capi-provider.checkExpanders" -}}
+{{- if hasKey (include "capi-provider.autoscalerFlags" . | fromJson) "expander" -}}
+  {{- $flag := include "capi-provider.autoscalerFlag" (list . "expander") -}}
+  {{- $names := splitList "," $flag -}}
+  {{- $known := concat (list "grpc" "least-nodes" "least-waste" "most-pods" "price" "priority" "random") (.Values.autoscaler.customExpanders | default list) -}}
+  {{- range $names -}}
+    {{- if not (has . $known) -}}
+      {{- fail (printf "--expander=%s: there is no expander %q. Use %s, with commas and no spaces, or list your build's own in autoscaler.customExpanders" $flag . (join ", " $known)) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if ne (len $names) (len (uniq $names)) -}}
+    {{- fail (printf "--expander=%s names an expander twice, which the autoscaler refuses" $flag) -}}
+  {{- end -}}
+  {{- if has "random" (initial $names) -}}
+    {{- fail (printf "--expander=%s: the autoscaler refuses any expander after random, so put random last" $flag) -}}
+  {{- end -}}
+  {{- if and (has "grpc" $names) (not (include "capi-provider.autoscalerFlag" (list . "grpc-expander-cert"))) -}}
+    {{- fail "the grpc expander needs --grpc-expander-cert in autoscaler.extraArgs, or the autoscaler exits" -}}
+  {{- end -}}
+  {{- if and .Values.autoscaler.expanderPriorities (not (has "priority" $names)) -}}
+    {{- fail (printf "autoscaler.expanderPriorities has no effect with --expander=%s; add priority to it" $flag) -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}

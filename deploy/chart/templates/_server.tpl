@@ -10,6 +10,35 @@
 {{- else if $management.secretName }}
 - --workload-in-cluster
 {{- end }}
+{{- with .Values.joinTimeout }}
+- --join-timeout={{ . }}
+{{- end }}
+{{- end -}}
+
+{{/* The server starts a move only if the autoscaler would then remove the old Node, which depends on these flags. */}}
+{{- define "capi-provider.drainFlags" -}}
+^(scale-down-.*|skip-nodes-with-.*|ignore-.*-utilization|(ignore|startup|status)-taint.*|(max-nodes|cores|memory)-total
+{{- /**/ -}} |blocking-system-pod-.*|min-replica-count|expendable-pods-priority-cutoff|unremovable-node-recheck-timeout
+{{- /**/ -}} |max-node-startup-time|max-bulk-soft-taint-count|new-pod-scale-up-delay)$
+{{- end -}}
+
+{{- define "capi-provider.moveFlags" -}}
+{{- with .Values.moves.replaceAfter }}
+- --replace-after={{ . }}
+{{- end }}
+{{- with .Values.moves.replaceTimeout }}
+- --replace-timeout={{ . }}
+{{- end }}
+{{- if not (kindIs "invalid" .Values.moves.maxReplacements) }}
+- --max-replacements={{ int .Values.moves.maxReplacements }}
+{{- end }}
+{{- if and .Values.moves.enabled (include "capi-provider.onePod" .) }}
+{{- range include "capi-provider.autoscalerArgs" . | fromYamlArray }}
+{{- if regexMatch (include "capi-provider.drainFlags" $) (splitList "=" . | first | trimPrefix "--") }}
+- {{ print "--autoscaler-arg=" . | toJson }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- end -}}
 
 {{- define "capi-provider.server" -}}
@@ -37,6 +66,9 @@
     {{- end }}
     {{- if .Values.dryRun }}
     - --dry-run
+    {{- end }}
+    {{- with and .Values.moves (include "capi-provider.moveFlags" . | trim) }}
+    {{- . | nindent 4 }}
     {{- end }}
     {{- range .Values.extraArgs }}
     - {{ toJson . }}
@@ -120,5 +152,8 @@
     - name: {{ $cluster }}
       mountPath: /etc/capi-provider/{{ $cluster }}
       readOnly: true
+    {{- end }}
+    {{- with .Values.extraVolumeMounts }}
+    {{- toYaml . | nindent 4 }}
     {{- end }}
 {{- end -}}

@@ -1,5 +1,6 @@
 {{- define "capi-provider.alerts" -}}
 {{- $ours := printf "job=%q, namespace=%q" (include "capi-provider.name" .) .Release.Namespace -}}
+{{- $tasks := print (.Values.alerts.docsURL | default "docs" | trimSuffix "/") "/tasks/" -}}
 rules:
   - alert: CapiProviderDown
     expr: absent(capi_provider_ready{ {{- $ours -}} } == 1)
@@ -7,6 +8,7 @@ rules:
     labels: {severity: critical}
     annotations:
       summary: No replica is ready, so the cluster does not scale.
+      runbook_url: {{ print $tasks "the-server-is-unhealthy.md" | quote }}
       description: /readyz and the pods' logs give the cause.
   {{- if not .Values.dryRun }}
   # Over all replicas together, since only the one beside the lease's holder is called.
@@ -16,6 +18,7 @@ rules:
     labels: {severity: critical}
     annotations:
       summary: The autoscaler is not calling, so the cluster does not scale.
+      runbook_url: {{ print $tasks "the-server-is-unhealthy.md" | quote }}
       {{- if include "capi-provider.onePod" . }}
       description: Read the cluster-autoscaler container's log, and check that no other autoscaler holds the lease.
       {{- else }}
@@ -27,19 +30,31 @@ rules:
     labels: {severity: critical}
     annotations:
       summary: {{ "Requests to scale {{ $labels.group }} keep failing ({{ $labels.operation }})." }}
+      runbook_url: {{ print $tasks "the-server-is-unhealthy.md" | quote }}
       description: The log and the group's ScaleFailed Events give the cause.
   - alert: CapiProviderLaunchesFail
     expr: max by (group, code) (increase(capi_provider_failed_launches_total{ {{- $ours -}} }[1h])) > 1
     labels: {severity: warning}
     annotations:
       summary: {{ "Machines of {{ $labels.group }} keep failing to launch ({{ $labels.code }})." }}
+      runbook_url: {{ print $tasks "a-zone-is-down.md" | quote }}
       description: The group's LaunchFailed Events have the cloud's message.
+  # The server has already waited for the join timeout. The autoscaler gives the Machine up a few minutes later, and
+  # may then try again, so the alert looks back in order not to flap.
+  - alert: CapiProviderMachineNotJoining
+    expr: max by (group) (max_over_time(capi_provider_group_machines_not_joining{ {{- $ours -}} }[20m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: {{ "A machine of {{ $labels.group }} was launched and did not join the cluster." }}
+      runbook_url: {{ print $tasks "a-machine-does-not-join.md" | quote }}
+      description: The group's machine-not-joining finding names it. Read that instance's boot log.
   - alert: CapiProviderRemovalStuck
     expr: max by (group) (capi_provider_group_removals{ {{- $ours -}} }) > 0
     for: 30m
     labels: {severity: warning}
     annotations:
       summary: {{ "A removal in {{ $labels.group }} does not finish." }}
+      runbook_url: {{ print $tasks "a-node-will-not-go.md" | quote }}
       description: Check that Cluster API's controllers run and that the group is not paused.
   - alert: CapiProviderGroupBroken
     expr: max by (group, code) (capi_provider_group_findings{ {{- $ours }}, severity="error"}) > 0
@@ -47,6 +62,7 @@ rules:
     labels: {severity: warning}
     annotations:
       summary: {{ "Group {{ $labels.group }} has the error {{ $labels.code }} and may not scale." }}
+      runbook_url: {{ print $tasks "a-pod-is-pending.md" | quote }}
       description: Run capi-provider check for the fix.
   {{- if not (include "capi-provider.onePod" .) }}
   - alert: CapiProviderCertificateExpires
@@ -54,6 +70,7 @@ rules:
     labels: {severity: warning}
     annotations:
       summary: {{ "The {{ $labels.certificate }} certificate expires within 14 days." }}
+      runbook_url: {{ print $tasks "the-server-is-unhealthy.md" | quote }}
       description: Renew it, then restart the autoscaler.
   {{- end }}
 {{- end -}}

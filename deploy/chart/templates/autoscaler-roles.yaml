@@ -32,8 +32,50 @@
   resources: [pods/eviction]
   verbs: [create]
 {{- end }}
+{{- if .Values.rbac.capacityRequests }}
+{{ include "capi-provider.capacityRequestRules" . }}
+{{- end }}
 {{- with .Values.autoscaler.extraRules }}
 {{ toYaml . }}
+{{- end }}
+{{- end -}}
+
+{{- define "capi-provider.capacityRequestRules" -}}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers, provisioningrequests]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch]
+# A buffer can be a share of any kind of workload that has a size.
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [get]
+{{- if not .Values.dryRun }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers/status, provisioningrequests/status]
+  verbs: [update]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [delete]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [create, update]
+{{- $controller := "capacity-buffer-controller-enabled" }}
+{{- $isGiven := hasKey (include "capi-provider.givenFlags" . | fromJson) $controller }}
+{{- $isOff := include "capi-provider.flagIsFalse" (list . $controller) }}
+{{- if and $isGiven (not $isOff) (not (include "capi-provider.flagIsFalse" (list . "capacity-buffer-pod-dry-run-enabled"))) }}
+# The buffers' controller creates pods only as a dry run, but RBAC cannot tell that from the real thing.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
+{{- end }}
 {{- end }}
 {{- end -}}
 

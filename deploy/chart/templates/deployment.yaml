@@ -14,6 +14,11 @@ spec:
   strategy:
     {{- if include "capi-provider.withoutLease" . }}
     type: Recreate
+    {{- else if .Values.hostNetwork }}
+    # A new pod needs the ports that the old one holds on its node.
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
     {{- else }}
     rollingUpdate:
       maxSurge: 1
@@ -35,6 +40,16 @@ spec:
       automountServiceAccountToken: true
       # Service links would be named CAPI_PROVIDER_*, as the variables that set the server's flags are.
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.dnsPolicy }}
+      dnsPolicy: {{ . }}
+      {{- end }}
+      {{- with .Values.dnsConfig }}
+      dnsConfig:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -83,6 +98,9 @@ spec:
         - name: {{ $cluster }}
           secret:
             secretName: {{ quote $secret }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
       nodeSelector:
         {{- include "capi-provider.textMap" (merge dict .Values.nodeSelector (dict "kubernetes.io/os" "linux")) | nindent 8 }}

@@ -62,6 +62,24 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
+{{- if (.Values.moves).enabled }}
+# Before a move, the server works out whether the old Node could be drained and where its pods would fit.
+- apiGroups: [""]
+  resources: [namespaces, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [daemonsets, replicasets, statefulsets]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+- apiGroups: [storage.k8s.io]
+  resources: [csinodes, storageclasses]
+  verbs: [list]
+{{- end }}
 {{- end -}}
 
 {{- if .Values.rbac.create }}

@@ -1,0 +1,5 @@
+{{- range $object := .Values.extraObjects }}
+{{- if not (kindIs "string" $object) }}{{ $object = toYaml $object }}{{ end }}
+---
+{{ tpl $object $ }}
+{{- end }}
