@@ -126,7 +126,7 @@ class Store:
             self._ahead[kind].discard(name)
 
     def _note(self, key: Hashable) -> None:
-        if not self._changes:
+        if not self.changed.is_set():
             self.changed.set()
         self._changes.add(key)
 

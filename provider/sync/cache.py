@@ -7,18 +7,21 @@ published one is what the autoscaler reads.
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 import structlog
 
 from provider.capi.machines import provider_key
+from provider.capi.nodes import NODES
 from provider.fleet.builder import FleetBuilder
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
 from provider.kube.api import Api
-from provider.kube.store import Store
+from provider.kube.store import Store, View
 from provider.kube.watch import Watch
 from provider.model.errors import UnavailableError
+from provider.model.facts import Query
 from provider.model.supervisor import Supervisor
 from provider.sync.aws import Aws
 from provider.sync.changes import SizeLog, log_changes
@@ -89,6 +92,8 @@ class FleetCache:
         self.watches: list[Watch] = self._watches.running
         self._logged = Fleet()
         self._size_log = SizeLog()
+        self._queries: set[Query[Any]] | None = None
+        """What the groups ask the cloud. None until they are first built."""
         self._kinds_deadline: float | None = None
         self._cloud_deadline: float | None = None
 
@@ -142,30 +147,41 @@ class FleetCache:
         return fleet.groups.get(group_id) if group_id else None
 
     def _follow_store(self) -> float:
-        # Groups and their templates need not wait for the long lists of Machines and Nodes.
         with self.store.lock:
-            fleet = self._builder.build()
-            kinds, queries = self._builder.wanted()
-            pause = self._watches.want(kinds)
-            if self._publisher.fleet is None and self._can_publish(fleet):
-                self._publisher.publish()
-                log.info("ready", groups=len(fleet.groups))
-                for kind in self._watches.unanswered():
-                    log.warning("list is slow", kind=kind, reason="groups that need it have no template meanwhile")
-        self.lookups.want(queries)
-        ready = self._publisher.fleet is not None
-        if ready:
-            before, self._logged = self._logged, fleet
-            log_changes(before, fleet)
-            pause = min(pause, self._size_log.update(fleet))
-        for listener in self.listeners:
-            listener(fleet if ready else None)
-        if not ready:
+            if self._publisher.fleet is not None or self._should_build_at_start():
+                fleet = self._builder.build()
+                kinds, self._queries = self._builder.wanted()
+                pause = self._watches.want(kinds)
+                if self._publisher.fleet is None and self._has_all_answers():
+                    self._publisher.publish()
+                    log.info("ready", groups=len(fleet.groups))
+                    for kind in self._watches.unanswered():
+                        log.warning("list is slow", kind=kind, reason="groups that need it have no template meanwhile")
+        self.lookups.want(self._queries or ())
+        if self._publisher.fleet is None:
+            for listener in self.listeners:
+                listener(None)
             return _REBUILD_PAUSE_SECONDS
+        before, self._logged = self._logged, fleet
+        log_changes(before, fleet)
+        pause = min(pause, self._size_log.update(fleet))
+        for listener in self.listeners:
+            listener(fleet)
         self._stop.wait(_REBUILD_PAUSE_SECONDS)
         return min(pause, max(0.0, fleet.expires - time.time()))
 
-    def _can_publish(self, fleet: Fleet) -> bool:
+    def _should_build_at_start(self) -> bool:
+        """Nearly every list and answer changes all groups, so they are not built after each.
+
+        The first build tells what to ask the cloud. It does not wait for the long lists of Machines and Nodes.
+        """
+        if self._queries is None:
+            self._watches.want(self._builder.sample_kinds())
+            if set(self._watches.unanswered()) <= {NODES.name, self.settings.kinds.machines.name}:
+                return True
+        return self._has_all_answers()
+
+    def _has_all_answers(self) -> bool:
         """True once the core kinds are listed, and providers' kinds and then the cloud have answered or timed out."""
         if not self._watches.core_is_listed:
             return False
@@ -173,5 +189,10 @@ class FleetCache:
         self._kinds_deadline = self._kinds_deadline or now + _PROVIDER_KINDS_WAIT_SECONDS
         if self._watches.unanswered() and now < self._kinds_deadline:
             return False
+        view = View(self.store)
+        for query in self._queries or ():
+            view.fact(query)
+        if not view.waiting:
+            return True
         self._cloud_deadline = self._cloud_deadline or now + _CLOUD_WAIT_SECONDS
-        return now > self._cloud_deadline or not any(group.state.waiting for group in fleet.groups.values())
+        return now > self._cloud_deadline
