@@ -75,8 +75,8 @@ def _log_group(before: NodeGroup | None, group: NodeGroup) -> None:
         log.info("group found", group=group.id, **sizes, state=", ".join(group.status), **_offering(group))
         return
     if (bounds := group.state.bounds) != (old := before.state.bounds):
-        reason = f"its annotations now give {bounds.min} to {bounds.max} nodes, not {old.min} to {old.max}"
-        log.info("bounds changed", group=group.id, min=bounds.min, max=bounds.max, reason=reason)
+        sizes = {"min": bounds.min, "max": bounds.max, "previous_min": old.min, "previous_max": old.max}
+        log.info("bounds changed", group=group.id, **sizes, reason="its annotations were edited")
     if (hold := group.state.hold) != before.state.hold:
         if hold:
             event = "group cannot scale" if hold is Hold.PAUSED else "group cannot shrink"

@@ -48,6 +48,15 @@ rules:
       summary: {{ "A machine of {{ $labels.group }} was launched and did not join the cluster." }}
       runbook_url: {{ print $tasks "a-machine-does-not-join.md" | quote }}
       description: The group's machine-not-joining finding names it. Read that instance's boot log.
+  # An upgrade of the control plane blocks groups for a while, which is no fault.
+  - alert: CapiProviderGroupBlocked
+    expr: max by (group, code) (capi_provider_group_findings{ {{- $ours }}, code=~"scale-up-blocked|version-skew"}) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: {{ "Cluster API creates no Machine for {{ $labels.group }} ({{ $labels.code }})." }}
+      runbook_url: {{ print $tasks "a-pod-is-pending.md" | quote }}
+      description: Run capi-provider check for Cluster API's reason.
   - alert: CapiProviderRemovalStuck
     expr: max by (group) (capi_provider_group_removals{ {{- $ours -}} }) > 0
     for: 30m
