@@ -1,17 +1,15 @@
 """The chart's alerts in a real Prometheus that scrapes the real server."""
 
-import json
 import re
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from provider.sandbox import binaries
 from provider.sandbox.client import RpcError
 from provider.sandbox.crds import GROUP
-from provider.sandbox.process import LOOPBACK, Process, fetch, free_port
-from tests.deploy.chart import NAME, one, render
+from tests.deploy.chart import NAME
 from tests.deploy.prometheus import Prometheus, alert_rules
+from tests.fleet.scene import SKEW, scaling_up
 from tests.support.builders import MAX_SIZE, ZONES
 from tests.support.waiting import eventually
 
@@ -26,11 +24,16 @@ def test_the_alerts_name_only_metrics_that_the_server_has(world):
 
 
 def test_each_alert_is_quiet_until_its_fault_and_then_is_raised(world, controllers, install, tmp_path):
-    groups = {"workers": {"replicas": 1, "max_size": 1000}, "other": {}, "uncapped": {"zone": ZONES[1]}}
+    groups = {
+        "workers": {"replicas": 1, "max_size": 1000},
+        "other": {},
+        "uncapped": {"zone": ZONES[1]},
+        "late": {"zone": ZONES[2]},
+    }
     world.create(world.build.aws(groups))
     controllers.settle()
-    group = world.build.id("workers")
-    release = install()
+    group, (node,) = world.build.id("workers"), world.all("Node")
+    release = install(joinTimeout="1s")
     client = release.start()
     standby = world.serve("--dry-run")  # never called
     prometheus = Prometheus(world, tmp_path, release.http_address, standby.http_address)
@@ -42,6 +45,18 @@ def test_each_alert_is_quiet_until_its_fault_and_then_is_raised(world, controlle
     world.annotate("MachineDeployment", "other", {MAX_SIZE: "many"})
     assert f"{world.build.id('other')} has the error bad-annotation" in prometheus.summary_of("GroupBroken")
 
+    assert "MachineNotJoining" not in prometheus.raised()
+    controllers.cloud.hold(launched=True)
+    world.scale(1, "late")
+    controllers.settle()
+    assert world.build.id("late") in prometheus.summary_of("MachineNotJoining")
+    controllers.cloud.release()
+
+    assert "GroupBlocked" not in prometheus.raised()
+    world.create(world.build.machine_set("blocked", replicas=1, status=scaling_up(SKEW)))
+    assert "/blocked (scale-up-blocked)" in prometheus.summary_of("GroupBlocked")
+    world.delete("MachineSet", "blocked")
+
     def fail_a_launch():
         world.scale(world.replicas() + 1)  # the first failure caps the group for the autoscaler
         controllers.settle()
@@ -50,7 +65,7 @@ def test_each_alert_is_quiet_until_its_fault_and_then_is_raised(world, controlle
     assert "InsufficientInstanceCapacity" in prometheus.summary_of("LaunchesFail", fail_a_launch)
 
     assert "RemovalStuck" not in prometheus.raised()
-    client.delete_nodes(group, world.all("Node"))
+    client.delete_nodes(group, [node])
     assert group in prometheus.summary_of("RemovalStuck")
 
     def fail_to_scale():
