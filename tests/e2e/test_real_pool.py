@@ -30,7 +30,10 @@ def controllers(world: World, monkeypatch):
     monkeypatch.setattr(real_capi, "_ADMITTED", (*real_capi._ADMITTED, "cluster", "machinehealthcheck"))
     loop = real_capi.RealControllers(programs.supplied("CAPI_MANAGER_BIN"), world)
     loop.process._command.append("--feature-gates=ClusterTopology=true,MachineSetPreflightChecks=false")
-    return loop.running(world)
+    yield loop.running(world)
+    for each in (*world.all("Cluster"), *world.all("Machine")):  # shown only for a test that failed
+        conditions = each.get("status", {}).get("conditions", ())
+        print(each["metadata"]["name"], [(c["type"], c["message"]) for c in conditions if c.get("message")])
 
 
 def entries(objects):
@@ -58,7 +61,8 @@ def test_a_new_image_rolls_the_members_and_nothing_else(name, world, controllers
     def images(count):
         """By Machine, its group's entry or name and its image, once that many Machines run."""
         for plane in world.all("KubeadmControlPlane"):
-            api.patch_status(plane, {"version": plane["spec"]["version"]})
+            running = {"version": plane["spec"]["version"], "initialization": {"controlPlaneInitialized": True}}
+            api.patch_status(plane, running)
         if all("controlPlaneRef" in each["spec"] or "topology" not in each["spec"] for each in world.all("Cluster")):
             controllers.step()
         machines = world.all("Machine")
@@ -78,7 +82,7 @@ def test_a_new_image_rolls_the_members_and_nothing_else(name, world, controllers
         return sum(each.get("status", {}).get("expectedMachines", 0) for each in world.all("MachineHealthCheck"))
 
     def wait(condition, what):
-        return eventually(condition, what, timeout=150, ignoring=(ApiError,))
+        return eventually(condition, what, timeout=90, ignoring=(ApiError,))
 
     old, new = "ami-0aaaaaaaaaaaaaaaa", "ami-0bbbbbbbbbbbbbbbb"
     fallbacks = [f"workers-us-east-1{zone}-on-demand" for zone in "ab"]
