@@ -9,7 +9,6 @@ SPREAD_OF = OURS + "spread-of"
 """On what was written for a group that has `spread`. It holds that group's name."""
 RENDERED = OURS + "rendered"
 """On the original group, once it has been rendered. It holds a `Rendered` as JSON."""
-VACATE = OURS + "vacate"
 ACCEPT = OURS + "accept"
 
 

@@ -3,10 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from provider.capi.annotations import bounds_keys
+from provider.capi.annotations import VACATE, bounds_keys
 from provider.capi.kinds import Kinds
 from provider.capi.scalables import GroupId
-from provider.capi.spread import VACATE
 from provider.spread.pool_plan import CAPACITY_TYPE, ON_DEMAND, SPOT
 
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from provider.capi.annotations import VACATE
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
-from provider.capi.spread import SPREAD, SPREAD_OF, VACATE
+from provider.capi.spread import SPREAD, SPREAD_OF
 from provider.kube.documents import Keys
 from provider.kube.manifests import FileObject, Manifest, Manifests
 from provider.topology.objects import dig

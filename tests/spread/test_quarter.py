@@ -3,7 +3,7 @@
 import pytest
 
 from provider.capi.resources import resource_kind
-from tests.support.commands import EXAMPLES
+from tests.support.commands import EXAMPLES, run
 from tests.support.in_process import snapshot_of
 from tests.support.rendering import QUARTER, example, rendered
 
@@ -35,3 +35,9 @@ def test_one_edit(name, edit):
     before, after = templates(example(name)), templates(example(name, edit))
     assert all(before[key] == after[key] for key in before.keys() & after.keys())
     assert QUARTER[edit][1].partition("\n")[0] in (EXAMPLES / "pool/README.md").read_text()
+
+
+def test_the_example_is_clean():
+    result = run("check", "--strict", "-f", EXAMPLES / "pool")
+
+    assert (result.status, result.out.splitlines()[-1]) == (0, "20 groups, 0 errors, 0 warnings")
