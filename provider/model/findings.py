@@ -63,6 +63,7 @@ class Code(StrEnum):
     SHARED_MAX_CONFLICT = "shared-max-conflict"
     SPANS_AVOIDED_ZONE = "spans-avoided-zone"
     SIMILAR_SET_NAME = "similar-set-name"
+    SPREAD_NOT_RENDERED = "spread-not-rendered"
     SUBNET_NOT_FOUND = "subnet-not-found"
     SUBNET_TOO_SMALL = "subnet-too-small"
     TYPE_NOT_OFFERED = "type-not-offered"

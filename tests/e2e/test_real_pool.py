@@ -1,5 +1,7 @@
 """examples/pool, rendered and applied to Cluster API's real controllers and webhooks."""
 
+import sys
+
 import pytest
 import yaml
 
@@ -33,7 +35,7 @@ def controllers(world: World, monkeypatch):
     yield loop.running(world)
     for each in (*world.all("Cluster"), *world.all("Machine")):  # shown only for a test that failed
         conditions = each.get("status", {}).get("conditions", ())
-        print(each["metadata"]["name"], [(c["type"], c["message"]) for c in conditions if c.get("message")])
+        sys.stderr.write(f"{each['metadata']['name']}: {[c['message'] for c in conditions if c.get('message')]}\n")
 
 
 def entries(objects):

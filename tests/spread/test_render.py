@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provider.model.labels import check_label
+from provider.sandbox.controllers.nodes import aws_template_status
 from provider.spread.annotation import Member
 from provider.spread.names import member_name, template_name
 from provider.spread.pool_plan import CAPACITY_TYPE, Offer
@@ -265,6 +266,19 @@ def test_commands_see_the_members_and_point_at_the_source(tmp_path):
     assert "hourly-price: free" in lines[f"workers-{A}-on-demand"]
     assert SPREAD in lines["bad"]
     assert len(run("groups", "-o", "json", "-f", path).json) == 8
+
+
+def test_a_cluster_that_got_the_source_and_not_the_output_is_warned_of(world, build, plane):
+    def codes():
+        findings = run("check", "-o", "json", "--kubeconfig", plane.kubeconfig(), "-n", world.namespace).json
+        return [(f["code"], f["severity"]) for f in findings if f["severity"] != "info"]
+
+    world.create(source(build=build))
+    assert codes() == [("spread-not-rendered", "warning")]
+
+    for each in rendered(source(build=build, types=["m6i.xlarge"], markets=["on-demand"])):
+        world.api.apply(each | ({"status": aws_template_status("m6i.xlarge")} if "AWSMachine" in each["kind"] else {}))
+    assert codes() == []
 
 
 def test_a_committed_output_keeps_its_members_until_they_were_retired(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from provider.capi.annotations import MANAGED_BY, OURS
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.resources import Resource, resource_kind
 from provider.capi.scalables import PAUSED, Scalable
+from provider.capi.spread import RENDERED, SPREAD
 from provider.capi.strays import Stray, strays
 from provider.fleet.settings import Settings
 from provider.kube.store import View
@@ -29,6 +30,14 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
     of_machines = {key: value for key, value in template.labels.items() if key not in group.labels}
     labels = (*strays("metadata.labels", group.labels), *strays("spec.template.metadata.labels", of_machines))
     from_class = TOPOLOGY_NAME_LABELS.get(group.id.kind) in group.labels
+    # A command has tried to render a plain group of its files already, and reports why that failed.
+    tried = settings.from_files and not (group.uid or from_class) and group.id.kind in TOPOLOGY_NAME_LABELS
+    if SPREAD in annotations and RENDERED not in annotations and not tried:
+        message = (
+            f"annotation {SPREAD} has not been rendered, so the group has no members; apply the output of "
+            "`capi-provider render` in place of its input"
+        )
+        yield warning(Code.SPREAD_NOT_RENDERED, message, Place(f"metadata.annotations[{SPREAD}]"))
     owner = TOPOLOGY_ENTRY if from_class else f"the {group.id.kind} itself"
     yield from misplaced((*group.strays, *labels), annotations, api_group, owner)
     references = [template.infrastructure, template.bootstrap]
