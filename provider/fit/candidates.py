@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from provider.bootstrap.kubelet import MAY_NOT_START
@@ -28,7 +29,7 @@ from provider.fit.reasons import Reason, not_judged
 from provider.fit.workload_objects import WorkloadObjects
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
-from provider.model.findings import Code
+from provider.model.findings import Code, Severity
 from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, INSTANCE_TYPE, REGION, ZONE
 from provider.model.machine import Sourced, plain
 from provider.model.places import place_of
@@ -98,22 +99,38 @@ def candidates(fleet: Fleet, objects: WorkloadObjects, uncertain: Mapping[str, U
         hidden = objects.hides_templates and any(each.code is Code.KIND_UNREADABLE for each in group.findings)
         if nodes := model_nodes(group, objects.flags):
             node = _copy(nodes, daemon_sets, objects)
+            features = frozenset(nodes[0].declared_features)
+            node = replace(node, may_have_devices=objects.may_have_devices(node.copy_of), features=features)
         else:
             unsure = (*_unsure_of_template(group, uncertain.get(group.id)), *_unseen_daemon_sets(objects))
             open_labels = _open_labels(uncertain.get(group.id), hidden=hidden)
             node = _from_template(group, daemon_sets, unsure, open_labels, objects.flags)
+            node = replace(node, features=frozenset(group.template.declared_features))
+            if objects.from_files and (group.target or group.min_size):  # It has Nodes, which the files lack.
+                node = replace(node, may_have_devices=True, features=node.features or None)
+        node = replace(node, adds_tolerations=group.state.cluster_key in objects.tolerating_clusters)
+        size_comes_later = not node.has_size and objects.from_files and _size_comes_later(group)
         doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in objects.unlisted_of_fleet]
         doubts += (f"what it takes from other objects: {f.message}" for f in group.findings if f.code in _INCOMPLETE)
         doubts += (f"whether a new machine joins: {f.message}" for f in group.findings if MAY_NOT_START in f.message)
         doubts += version_doubts(group)
+        if size_comes_later:
+            doubts.append("the node's size, which only a live cluster can tell")
         if len(clusters) > 1 and (objects.from_files or _cluster(group) not in with_nodes):
             doubts.append(f"whether the pod is for this group's Cluster, {_cluster(group)}")
         starting = 0 if objects.from_files or objects.unlisted_of_fleet else group.on_the_way
-        blocked = tuple(blocks(group, has_size=node.has_size or hidden, status=objects.status))
+        blocked = tuple(blocks(group, has_size=node.has_size or hidden or size_comes_later, status=objects.status))
         blocked += tuple(limits.reached(group))
         unjudged, refused = tuple(map(not_judged, doubts)), tuple(refusals(group))
         found.append(Candidate(group.id, node, _cluster(group), blocked, unjudged, starting, refused))
     return found
+
+
+def _size_comes_later(group: NodeGroup) -> bool:
+    """Whether `check` expects the provider, or a Node that the group always has, to tell the size."""
+    severities = {each.code: each.severity for each in group.findings}
+    is_mistyped = severities.get(Code.UNKNOWN_INSTANCE_TYPE) is Severity.WARNING
+    return severities.get(Code.UNKNOWN_SIZE) is Severity.INFO and not is_mistyped
 
 
 def _cluster(group: NodeGroup) -> str:

@@ -6,18 +6,31 @@ from typing import NamedTuple
 
 from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags, parse_seconds
 from provider.fit.label_rules import Affinity, NodeLabel
+from provider.fit.node_rules import DeclaredFeature, DeviceRequest
 from provider.fit.pods import Pod
 from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.rules import Everywhere, Ports, Request, Rule, Tolerations, Unsure, doubt
 from provider.fit.selectors import Requirement
-from provider.fit.specs import PodSpec, amounts
+from provider.fit.specs import PodSpec, amounts, is_extended
 from provider.fit.volumes import volume_rules
 from provider.fit.words import duration, listed, rounded, seconds_since
-from provider.fit.workload_objects import LIMIT_RANGES, RUNTIME_CLASSES, UnseenError, WorkloadObjects
+from provider.fit.workload_objects import (
+    LIMIT_RANGES,
+    NAMESPACES,
+    QUOTAS,
+    RUNTIME_CLASSES,
+    UnseenError,
+    WorkloadObjects,
+)
 from provider.kube.objects import Broken
 from provider.model.quantity import PODS
 
 EXPENDABLE_BELOW = DEFAULT_FLAGS.expendable_pods_priority_cutoff
+_NAMESPACE_DEFAULTS = (
+    "scheduler.alpha.kubernetes.io/node-selector",
+    "scheduler.alpha.kubernetes.io/defaultTolerations",
+    "openshift.io/node-selector",
+)
 _DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 
 
@@ -32,8 +45,18 @@ class Demands(NamedTuple):
 def demands_of(pod: Pod | Broken, objects: WorkloadObjects) -> Demands:
     if isinstance(pod, Broken):
         return Demands((Everywhere(Reason(ReasonCode.BAD_POD, pod.problem)),))
+    if causes := objects.rejections(pod):
+        message = f"the API server would reject the pod: {'; '.join(causes[:3])}"
+        return Demands((Everywhere(Reason(ReasonCode.BAD_POD, message, fix="change the pod, or what limits it")),))
     spec = objects.admitted(pod)
-    rules = (*_requests(spec), *_placement(pod, spec), *volume_rules(pod, objects), *_doubts(pod, spec, objects))
+    rules = (
+        *_requests(spec, objects),
+        *_placement(pod, spec),
+        *volume_rules(pod, objects),
+        *_doubts(pod, spec, objects),
+    )
+    if not objects.flags.is_older_than(36):
+        rules += tuple(map(DeclaredFeature, spec.node_features))
     unsure = Unsure(tuple(sorted({part for rule in rules for part in rule.reads})))
     ignored, delay = tuple(_ignored(pod, spec, objects.flags)), tuple(_delay(pod, objects))
     if pod.stored:
@@ -41,10 +64,14 @@ def demands_of(pod: Pod | Broken, objects: WorkloadObjects) -> Demands:
     return Demands((*dict.fromkeys(rules), unsure), ignored, delay)
 
 
-def _requests(spec: PodSpec) -> Iterator[Rule]:
+def _requests(spec: PodSpec, objects: WorkloadObjects) -> Iterator[Rule]:
     for resource, amount in sorted(spec.requests().items()):
         in_words = "a pod slot" if resource == PODS else f"{rounded(resource, amount, up=True)} of {resource}"
-        yield Request(resource, amount, in_words, _origin(spec, resource, amount))
+        origin = _origin(spec, resource, amount)
+        if (device_class := objects.device_class(resource)) is None or objects.flags.is_older_than(34):
+            yield Request(resource, amount, in_words, origin)
+        else:
+            yield DeviceRequest(resource, amount, in_words, origin, device_class)
     if ports := spec.host_ports():
         yield Ports(ports)
 
@@ -79,7 +106,7 @@ def _placement(pod: Pod, spec: PodSpec) -> Iterator[Rule]:
         else:
             message = f"no node can match its node affinity: {affinity.fault}"
             yield Everywhere(Reason(ReasonCode.NODE_AFFINITY, message, fix="correct the pod's node affinity"))
-    yield Tolerations(spec.tolerations)
+    yield Tolerations(spec.tolerations, () if pod.stored else tuple(sorted(filter(is_extended, spec.requests()))))
     for spread in spec.topology_spread_constraints:
         if spread.when_unsatisfiable == "DoNotSchedule":
             labelled = Requirement(spread.topology_key, "Exists")
@@ -98,9 +125,16 @@ def _doubts(pod: Pod, spec: PodSpec, objects: WorkloadObjects) -> Iterator[Rule]
         return
     if spec.scheduling_gates:
         yield doubt(f"when its scheduling gates open ({listed([each.name for each in spec.scheduling_gates])})")
-    for broken in objects.broken(LIMIT_RANGES):
+    if pod.is_partial:
+        yield doubt(f"what the operator of {pod.kind} adds to this template")
+    with suppress(UnseenError):
+        namespace = objects.get(NAMESPACES, pod.metadata.namespace)
+        for key in _NAMESPACE_DEFAULTS:
+            if namespace and namespace.metadata.annotations.get(key):
+                yield doubt(f"what its Namespace's annotation {key} adds")
+    for broken in (*objects.broken(LIMIT_RANGES), *objects.broken(QUOTAS)):
         if broken.metadata.namespace == pod.metadata.namespace:
-            yield doubt(f"its default requests: {broken.problem}")
+            yield doubt(f"what admission does to it: {broken.problem}")
     if spec.runtime_class_name:
         try:
             objects.get(RUNTIME_CLASSES, spec.runtime_class_name)

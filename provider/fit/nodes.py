@@ -15,6 +15,7 @@ from provider.model.machine import Sourced
 from provider.model.quantity import PODS
 
 LABEL, TAINT, RESOURCE, PORT, UNSURE = "label", "taint", "resource", "port", "unsure"
+DEVICES, FEATURES = "devices", "features"
 EVERY_KEY, ABSENT_KEYS = "*", "?"
 Part = tuple[str, str]
 """A part of a node that a rule reads, such as (LABEL, "kubernetes.io/os") or (TAINT, EVERY_KEY)."""
@@ -124,6 +125,12 @@ class NewNode:
 
     ABSENT_KEYS stands for every key that is not in `labels`.
     """
+    adds_tolerations: bool = False
+    """Its cluster gives a pod a toleration for each extended resource that the pod requests."""
+    may_have_devices: bool = False
+    """The autoscaler may see DRA devices on it."""
+    features: frozenset[str] | None = frozenset()
+    """Its `status.declaredFeatures`, or None if they are those of a Node that the files lack."""
 
     def is_open(self, key: str) -> bool:
         return key in self.open_labels or (ABSENT_KEYS in self.open_labels and key not in self.labels)
@@ -135,4 +142,8 @@ class NewNode:
             return self.labels.get(key), self.is_open(key)
         if what == RESOURCE:
             return self.has_size, self.counted.rooms.get(key), self.real.rooms.get(key)
-        return {TAINT: self.taints, PORT: (self.counted.ports, self.real.ports), UNSURE: self.unsure}[what]
+        if what == TAINT:
+            return self.taints, self.adds_tolerations
+        if what in (DEVICES, FEATURES):
+            return self.may_have_devices, self.features
+        return {PORT: (self.counted.ports, self.real.ports), UNSURE: self.unsure}[what]

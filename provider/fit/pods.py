@@ -51,6 +51,10 @@ class Pod(Struct, frozen=True):
     """Set if this stands for one particular pod of a StatefulSet."""
     template_metadata: _TemplateMetadata | None = None
     """Set for a workload, whose `metadata` is its own and not that of its pods."""
+    part: str = ""
+    """The path of this template, if the workload has several."""
+    is_partial: bool = False
+    """An operator completes this template."""
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -97,7 +101,8 @@ class Pod(Struct, frozen=True):
 
 def pod_id(pod: Pod | Broken) -> str:
     suffix = f"-{pod.ordinal}" if isinstance(pod, Pod) and pod.ordinal else ""
-    return f"{pod.metadata.namespace}/{pod.metadata.name}{suffix}"
+    part = f":{pod.part}" if isinstance(pod, Pod) and pod.part else ""
+    return f"{pod.metadata.namespace}/{pod.metadata.name}{suffix}{part}"
 
 
 def is_placed(pod: Pod | Broken) -> bool:
@@ -204,6 +209,11 @@ def _kind(group: str, name: str, read: Callable[[str, Json], Pod]) -> Kind[Pod]:
         return pod.metadata, pod
 
     return Kind(group, name, decode_pod)
+
+
+def workload_kind(name: str) -> Kind[Pod]:
+    """Reads objects that have the shape of a StatefulSet as workloads of this kind."""
+    return _kind("", name, _from_stateful_set)
 
 
 def plain_kind(group: str, name: str, shape: type[Any], *, namespaced: bool = True) -> Kind[Any]:

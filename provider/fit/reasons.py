@@ -10,6 +10,7 @@ class ReasonCode(StrEnum):
     BAD_POD = "bad-pod"
     HOST_PORT = "host-port"
     NODE_AFFINITY = "node-affinity"
+    NODE_FEATURE = "node-feature"
     NODE_NAME = "node-name"
     NODE_SELECTOR = "node-selector"
     RESOURCES = "resources"

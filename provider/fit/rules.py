@@ -148,6 +148,8 @@ def _overlooks(node: NewNode) -> str:
 
 class Tolerations(Rule, frozen=True):
     tolerations: tuple[Toleration, ...]
+    extended_resources: tuple[str, ...] = ()
+    """Those that the pod requests, if admission may still add tolerations for them."""
 
     @property
     def reads(self) -> tuple[Part, ...]:
@@ -164,11 +166,20 @@ class Tolerations(Rule, frozen=True):
         return Reason(ReasonCode.TAINT, f"{subject} not tolerated ({listed(sources)})")
 
     def fix(self, node: NewNode) -> str:
-        entries = [_toleration_for(taint) for taint, _ in self._untolerated(node)]
-        return f"add {listed(entries, most=8)} to the pod's tolerations"
+        taints = [taint for taint, _ in self._untolerated(node)]
+        fix = f"add {listed([_toleration_for(taint) for taint in taints], most=8)} to the pod's tolerations"
+        if all(taint.key in self.extended_resources and taint.effect == "NoSchedule" for taint in taints):
+            fix += ", unless the API server runs the admission plugin ExtendedResourceToleration, which adds it"
+        if starting := [taint.key for taint in taints if taint.key.endswith("not-ready")]:
+            flag = f"--startup-taint={starting[0]}"
+            fix = f"if the taint goes once a Node has started, give the autoscaler {flag}; otherwise {fix}"
+        return fix
 
     def _untolerated(self, node: NewNode) -> list[Sourced[Taint]]:
-        return [taint for taint in node.taints if not any(each.tolerates(taint.value) for each in self.tolerations)]
+        tolerations = self.tolerations
+        if node.adds_tolerations:
+            tolerations += tuple(Toleration(name, "Exists", effect="NoSchedule") for name in self.extended_resources)
+        return [taint for taint in node.taints if not any(each.tolerates(taint.value) for each in tolerations)]
 
 
 def _toleration_for(taint: Taint) -> str:
@@ -194,7 +205,8 @@ class Unsure(Rule, frozen=True):
     def _by_cause(self, node: NewNode) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for what, key in self.parts:
-            words = {LABEL: f"label {key}", RESOURCE: f"room for {key}", TAINT: "taints", PORT: "host ports"}[what]
+            named_parts = {LABEL: f"label {key}", RESOURCE: f"room for {key}", TAINT: "taints", PORT: "host ports"}
+            words = named_parts.get(what, what)
             absent = key not in (node.labels if what == LABEL else node.counted.allocatable)
             meant = ((what, key), (what, EVERY_KEY), (what, ABSENT_KEYS if absent else key))
             for cause in dict.fromkeys(cause for part, cause in node.unsure if part in meant):

@@ -20,6 +20,11 @@ def amounts(quantities: Quantities) -> Counter[str]:
     return Counter({resource: parse_amount(resource, str(text)) for resource, text in quantities.items()})
 
 
+def is_extended(resource: str) -> bool:
+    """Whether the resource is a vendor's, such as nvidia.com/gpu."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
 class Resources(Fields, frozen=True):
     requests: Quantities = {}
     limits: Quantities = {}
@@ -32,11 +37,16 @@ class _Port(Fields, frozen=True):
     protocol: str = ""
 
 
+class _RestartRule(Fields, frozen=True):
+    action: str = ""
+
+
 class Container(Fields, frozen=True):
     name: str = ""
     resources: Resources = Resources()
     ports: tuple[_Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[_RestartRule, ...] = ()
 
     def requests(self, *, defaulted: bool) -> Counter[str]:
         resources = self.resources
@@ -147,6 +157,19 @@ class PodSpec(Fields, frozen=True):
     priority_class_name: str = ""
     runtime_class_name: str = ""
     termination_grace_period_seconds: int = 30
+    host_users: bool = True
+
+    @property
+    def node_features(self) -> list[str]:
+        """The features that a node must declare for the scheduler to put this pod on it."""
+        actions = {
+            rule.action for each in (*self.containers, *self.init_containers) for rule in each.restart_policy_rules
+        }
+        needs = {
+            "RestartAllContainersOnContainerExits": "RestartAllContainers" in actions,
+            "UserNamespacesHostNetworkSupport": self.host_network and not self.host_users,
+        }
+        return [feature for feature, is_needed in needs.items() if is_needed]
 
     @property
     def affinity_terms(self) -> tuple[AffinityTerm, ...]:

@@ -10,10 +10,20 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from provider.capi.nodes import Node
-from provider.fit.admission import LimitRange, PriorityClass, RuntimeClass, with_default_requests, with_runtime
+from provider.fit.admission import (
+    LimitRange,
+    Namespace,
+    PriorityClass,
+    ResourceQuota,
+    RuntimeClass,
+    rejections,
+    with_default_requests,
+    with_runtime,
+)
 from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
+from provider.fit.node_rules import DeviceClass, ResourceSlice
 from provider.fit.pods import Pod, plain_kind
-from provider.fit.specs import PodSpec
+from provider.fit.specs import PodSpec, is_extended
 from provider.fit.status import AutoscalerStatus
 from provider.fit.storage import Claim, StorageClass, Volume
 from provider.kube.objects import Broken, Kind, Record
@@ -28,6 +38,11 @@ RUNTIME_CLASSES: Kind[RuntimeClass] = plain_kind("node.k8s.io", "RuntimeClass", 
 PRIORITY_CLASSES: Kind[PriorityClass] = plain_kind(
     "scheduling.k8s.io", "PriorityClass", PriorityClass, namespaced=False
 )
+QUOTAS: Kind[ResourceQuota] = plain_kind("", "ResourceQuota", ResourceQuota)
+NAMESPACES: Kind[Namespace] = plain_kind("", "Namespace", Namespace, namespaced=False)
+DEVICE_CLASSES: Kind[DeviceClass] = plain_kind("resource.k8s.io", "DeviceClass", DeviceClass, namespaced=False)
+RESOURCE_SLICES: Kind[ResourceSlice] = plain_kind("resource.k8s.io", "ResourceSlice", ResourceSlice, namespaced=False)
+_OF_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
 
 
 class UnseenError(Exception):
@@ -52,6 +67,8 @@ class WorkloadObjects:
     nodes: list[Node] = field(default_factory=list)
     """All of the cluster's, since the autoscaler's limits also count those that are in no group."""
     read_at: float = field(default_factory=time.time)
+    tolerating_clusters: set[tuple[str, str]] = field(default_factory=set)
+    """The Clusters, by namespace and name, whose API server runs the ExtendedResourceToleration admission plugin."""
 
     def add(self, kind: Kind[T], records: Iterable[Record[T]]) -> None:
         self.objects[kind.name] |= {(record.namespace, record.name): record.value for record in records}
@@ -92,7 +109,55 @@ class WorkloadObjects:
             spec = with_runtime(spec, runtime)
         if isinstance(rank := self.objects[PRIORITY_CLASSES.name].get(("", spec.priority_class_name)), PriorityClass):
             spec = replace(spec, priority=rank.value)
+        elif spec.priority is None and not spec.priority_class_name and self._default_priority is not None:
+            spec = replace(spec, priority=self._default_priority)
         return spec
+
+    def rejections(self, pod: Pod) -> list[str]:
+        """Why the API server would not create the pod. A partial template cannot be judged."""
+        if pod.stored or pod.is_partial:
+            return []
+        namespace = pod.metadata.namespace
+        found = list(rejections(pod.spec, self._limit_ranges.get(namespace, ()), self._quotas.get(namespace, ())))
+        if isinstance(
+            runtime := self.objects[RUNTIME_CLASSES.name].get(("", pod.spec.runtime_class_name)), RuntimeClass
+        ):
+            for key, value in runtime.scheduling.node_selector.items():
+                if pod.spec.node_selector.get(key, value) != value:
+                    found.append(f"its nodeSelector contradicts {key}={value} of RuntimeClass {runtime.metadata.name}")
+        return found
+
+    def device_class(self, resource: str) -> str | None:
+        """The DeviceClass that provides an extended resource. Empty if one may, but they cannot be listed."""
+        if resource.startswith(_OF_DEVICE_CLASS):
+            return resource.removeprefix(_OF_DEVICE_CLASS)
+        if DEVICE_CLASSES.name in self.unreadable and is_extended(resource):
+            return ""
+        classes = (each for each in self.all(DEVICE_CLASSES) if each.spec.extended_resource_name == resource)
+        return next((each.metadata.name for each in classes), None)
+
+    def may_have_devices(self, node: str) -> bool:
+        """Whether the Node may have DRA devices. Files with no ResourceSlice at all cannot tell."""
+        slices = self._nodes_with_slices
+        unseen = RESOURCE_SLICES.name in self.unreadable or (self.from_files and not slices)
+        return unseen or node in slices or "" in slices
+
+    @cached_property
+    def _nodes_with_slices(self) -> set[str]:
+        """An empty name stands for devices that are shared between Nodes."""
+        return {each.spec.node_name for each in self.all(RESOURCE_SLICES)}
+
+    @cached_property
+    def _default_priority(self) -> int | None:
+        """If several classes are the default, the lowest wins."""
+        return min((each.value for each in self.all(PRIORITY_CLASSES) if each.global_default), default=None)
+
+    @cached_property
+    def _quotas(self) -> dict[str, list[ResourceQuota]]:
+        quotas = defaultdict(list)
+        for each in self.all(QUOTAS):
+            quotas[each.metadata.namespace].append(each)
+        return quotas
 
     @cached_property
     def default_class(self) -> StorageClass | None:

@@ -114,6 +114,20 @@ class Manifests:
         unread = ((kind[1], objects) for kind, objects in self._by_kind.items() if kind not in self._asked)
         return sorted({name for name, objects in unread if any(pattern.search(o.document.json) for o in objects)})
 
+    def unread_with(self, keys: Sequence[str]) -> Iterator[Manifest]:
+        """The objects of kinds that nobody has asked for, in which one of these keys occurs at any depth.
+
+        Each gets a name and a namespace, and an object that is in the files twice comes once.
+        """
+        pattern = re.compile(rb'"(%b)"\s*:' % "|".join(map(re.escape, keys)).encode())
+        for kind, objects in self._by_kind.items():
+            unique = {bytes(each.document.json): each for each in objects if kind not in self._asked}
+            for manifest in (written.manifest() for json, written in unique.items() if pattern.search(json)):
+                metadata = manifest["metadata"] if isinstance(manifest.get("metadata"), dict) else {}
+                name = metadata.get("name") or metadata.get("generateName") or "unnamed"
+                identity = {"name": str(name), "namespace": str(metadata.get("namespace") or self.default_namespace)}
+                yield manifest | {"metadata": metadata | identity}
+
     def locate(self, kind: str, namespace: str, name: str, path: str) -> Location | None:
         """The file and line of a key, or of its nearest parent, in an object that was read. No path means its name."""
         for (_, kind_name), named in self._asked.items():

@@ -1,5 +1,6 @@
 """Reads the pods that `why` is asked about, and the objects that affect them, from files or a cluster."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 from provider.capi.clusters import decode_control_plane
 from provider.capi.machines import Machine
 from provider.capi.nodes import NODES, Node
+from provider.capi.resources import resource_kind
+from provider.fit import embedded
 from provider.fit import workload_objects as kinds
 from provider.fit.candidates import model_nodes
 from provider.fit.flags import DEFAULT_FLAGS
@@ -20,7 +23,7 @@ from provider.fit.volumes import claim_name
 from provider.fit.words import listed
 from provider.fit.workload_objects import WorkloadObjects
 from provider.fleet.fleet import Fleet
-from provider.kube.errors import ApiError
+from provider.kube.errors import ApiError, NotServedError
 from provider.kube.manifests import Manifest, Manifests
 from provider.kube.objects import Broken, Kind, Record
 from provider.model.errors import InputError, ProviderError
@@ -34,10 +37,28 @@ T = TypeVar("T")
 _FORBIDDEN = 403
 _STORAGE: tuple[Kind[Any], ...] = (kinds.CLAIMS, kinds.VOLUMES, kinds.STORAGE_CLASSES)
 _ADMISSION: tuple[Kind[Any], ...] = (kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, kinds.PRIORITY_CLASSES)
+_DEVICES: tuple[Kind[Any], ...] = (kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES)
+# The managed control planes that run the ExtendedResourceToleration admission plugin: EKS, GKE, AKS and OKE.
+_TOLERATING_KINDS = (
+    "AWSManaged",
+    "EKSConfig",
+    "NodeadmConfig",
+    "GCPManaged",
+    "AzureManaged",
+    "AzureASOManaged",
+    "OCIManaged",
+)
 
 
 class NoSuchPodError(InputError):
     pass
+
+
+# Control planes give the flag as a map, as a list of names and values, or as text.
+_ENABLES_TOLERATIONS = re.compile(
+    r"enable-admission-plugins\W+(value\W+)?[\w, ]*ExtendedResourceToleration"
+    r"|ExtendedResourceToleration[\w, ]*', 'name': 'enable-admission-plugins"
+)
 
 
 class PodInputs(NamedTuple):
@@ -88,10 +109,13 @@ def ask_files(
 
     Objects that name no namespace are taken to be in `namespace`.
     """
+    objects = WorkloadObjects(from_files=True, tolerating_clusters=_tolerating_clusters(files, fleet))
     files = files.with_default_namespace(namespace or "default")
-    objects, notes = WorkloadObjects(from_files=True), list[str]()
-    for kind in (DAEMON_SETS, *_STORAGE, *_ADMISSION):
+    notes, unjudged = list[str](), list[str]()
+    for kind in (DAEMON_SETS, *_STORAGE, *_ADMISSION, *_DEVICES, kinds.QUOTAS):
         objects.add(kind, files.records(kind, ""))
+    with suppress(InputError):  # Bundles often define one Namespace in several ways.
+        objects.add(kinds.NAMESPACES, files.records(kinds.NAMESPACES, ""))
     pods = [record.value for kind in (PODS, *WORKLOADS) for record in files.records(kind, "")]
     for pod in pods:
         if isinstance(pod, Pod) and pod.placed:
@@ -101,16 +125,39 @@ def ask_files(
     objects.flags, flag_notes = flags_in_files(files, fleet, autoscaler_args)
     if autoscaler_args or objects.flags != DEFAULT_FLAGS:
         notes += flag_notes
+    for manifest in files.unread_with(embedded.KEYS):
+        found, metadata = embedded.embedded_pods(manifest), manifest["metadata"]
+        pods += found.pods
+        if namespace in ("", metadata["namespace"]) and name in ("", metadata["name"]):
+            unjudged += found.notes
     pods = [
         each for pod in pods if namespace in ("", pod.metadata.namespace) for each in (pod, *_replicas(pod, objects))
     ]
+    if name and unjudged and not any(pod.metadata.name == name for pod in pods):
+        raise InputError(unjudged[0])
     if name:
         pods = _named(pods, namespace, name, "pod or workload", "among the files")
     else:
         pods = [pod for pod in pods if isinstance(pod, Broken) or not (pod.placed or pod.ended)]
-        if others := files.unread_kinds_with("containers"):
-            notes.append(f"{listed(others)} objects have containers too, and are not judged")
-    return PodInputs(pods, objects, notes + _broken_daemon_sets(objects))
+    return PodInputs(pods, objects, notes + unjudged + _broken_daemon_sets(objects))
+
+
+def _tolerating_clusters(files: Manifests, fleet: Fleet) -> set[tuple[str, str]]:
+    """The Clusters whose API server runs the ExtendedResourceToleration admission plugin, as far as files tell."""
+    found = set()
+    planes = {}
+    for state in (group.state for group in fleet.groups.values()):
+        plane = planes[state.cluster_key] = state.cluster.control_plane if state.cluster else None
+        references = (plane, state.group.template.infrastructure, state.group.template.bootstrap)
+        if any(each and each.kind.startswith(_TOLERATING_KINDS) for each in references):
+            found.add(state.cluster_key)
+    for key, plane in planes.items():
+        if plane and "@" in plane.name:  # It is made from a ClusterClass's template, which is what the files hold.
+            plane = plane._replace(kind=f"{plane.kind}Template", name=plane.name.partition("@")[0])
+        with suppress(InputError):
+            if plane and _ENABLES_TOLERATIONS.search(str(files.find(resource_kind(plane), key[0], plane.name))):
+                found.add(key)
+    return found
 
 
 def _replicas(pod: Pod | Broken, objects: WorkloadObjects) -> Iterator[Pod]:
@@ -148,6 +195,8 @@ def ask_cluster(
         except ApiError as failure:
             objects.unreadable.add(kind.name)
             notes.append(f"cannot list {kind.name} objects, so they are not judged: {failure}")
+    requested = {name for pod in pods if isinstance(pod, Pod) for name in pod.spec.requests()}
+    _add_devices(api, objects, {name for name in requested if "/" in name}, notes)
     _add_pods_on_nodes(api, objects, fleet, notes)
     add_live_status(api, objects, fleet, notes, "back-offs")
     return PodInputs(pods, objects, notes + _broken_daemon_sets(objects))
@@ -173,6 +222,20 @@ def _named(pods: list[Pod | Broken], namespace: str, name: str, noun: str, where
     if len(namespaces := sorted({pod.metadata.namespace for pod in found})) > 1:
         raise InputError(f"{name!r} is in the namespaces {listed(namespaces)}; choose one with -n")
     return found
+
+
+def _add_devices(api: "Api", objects: WorkloadObjects, resources: set[str], notes: list[str]) -> None:
+    """Lists the DeviceClasses if there are extended resources, and the ResourceSlices if a class provides one."""
+    for kind in _DEVICES if resources else ():
+        try:
+            objects.add(kind, api.list(kind, "")[0])
+        except NotServedError:
+            return
+        except ApiError as failure:
+            objects.unreadable.add(kind.name)
+            notes.append(f"cannot list {kind.name} objects, so DRA devices are not judged: {failure}")
+        if all(objects.device_class(resource) is None for resource in resources):
+            return
 
 
 def _add_pods_on_nodes(api: "Api", objects: WorkloadObjects, fleet: Fleet, notes: list[str]) -> None:

@@ -32,13 +32,13 @@ def test_it_judges_every_workload_and_fails_for_one_with_no_group():
             assert why([*good, workload(kind, "huge", spec(limits={"cpu": 5}))], *output).status == 1
 
 
-def test_workloads_of_other_kinds_are_named_as_not_judged():
+def test_workloads_of_other_kinds_are_judged_too():
     known = [*fleet(), pod("pod"), workload("DaemonSet", "agent"), *(workload(kind, kind.lower()) for kind in KINDS)]
     known.append({"apiVersion": "v1", "kind": "Secret", "stringData": {"pod": '{"containers": []}'}})
     rollout = workload("Deployment", "web") | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
 
     assert "have containers" not in why(known).words
-    assert "note: Rollout objects have containers too, and are not judged" in why([*known, rollout]).words
+    assert "6 pods like shop/pod: would wake workers" in why([*known, rollout]).words
 
 
 def test_a_name_and_a_namespace_choose_pods_and_no_group():

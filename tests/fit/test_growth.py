@@ -10,7 +10,7 @@ from provider.capi.last_failure import LAST_FAILURE, timestamp
 from tests.support.builders import PAUSED, manifest, merged, node
 from tests.support.commands import EXAMPLES
 from tests.support.pods import pod, sized, spec, workload
-from tests.support.verdicts import BUILD, codes, fitting, fleet, judged, said, why
+from tests.support.verdicts import BUILD, codes, fitting, fleet, judged, running, said, why
 
 ONLY_PROD = "--node-group-auto-discovery=clusterapi:clusterName=prod"
 SHARED = {"capi-provider.cluster.x-k8s.io/shared-max": "web=2"}
@@ -110,20 +110,6 @@ def test_a_status_that_makes_no_sense_is_named_and_passed_over(text):
 
     assert (result.status, result.out) == (0, "shop/p: would wake workers\n")
     assert "cluster-autoscaler-status" in result.err
-
-
-def running(*nodes, failure=None):
-    """The group `workers`, with these Nodes."""
-    *others, deployment = fleet(workers={"replicas": len(nodes) + bool(failure)})
-    owner = {"apiVersion": deployment["apiVersion"], "kind": "MachineDeployment", "name": "workers"}
-    machine_set = BUILD.machine_set(min_size=None, max_size=None, replicas=1, metadata={"ownerReferences": [owner]})
-    machines = [
-        BUILD.machine(name, machine_set, provider_id=each["spec"]["providerID"], node=name)
-        for each in nodes
-        for name in [each["metadata"]["name"]]
-    ]
-    machines += [BUILD.machine("failed", machine_set, status=failure)] if failure else []
-    return [*others, deployment, machine_set, *machines, *nodes]
 
 
 def test_a_failing_launch():

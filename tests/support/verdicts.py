@@ -19,6 +19,20 @@ def fleet(**groups):
     return BUILD.aws(groups or {"workers": {}}, annotations=sized())
 
 
+def running(*nodes, failure=None):
+    """The group `workers`, with these Nodes."""
+    *others, deployment = fleet(workers={"replicas": len(nodes) + bool(failure)})
+    owner = {"apiVersion": deployment["apiVersion"], "kind": "MachineDeployment", "name": "workers"}
+    machine_set = BUILD.machine_set(min_size=None, max_size=None, replicas=1, metadata={"ownerReferences": [owner]})
+    machines = [
+        BUILD.machine(name, machine_set, provider_id=each["spec"]["providerID"], node=name)
+        for each in nodes
+        for name in [each["metadata"]["name"]]
+    ]
+    machines += [BUILD.machine("failed", machine_set, status=failure)] if failure else []
+    return [*others, deployment, machine_set, *machines, *nodes]
+
+
 def why(manifests, *arguments):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "all.json").write_text(json.dumps(manifests))
