@@ -262,6 +262,18 @@ print(json.dumps({'status': {'token': token, 'expirationTimestamp': '2020-01-01T
         os.kill(pid, 0)
 
 
+def test_a_plugin_s_child_that_keeps_its_output_open_is_not_waited_for(write, tmp_path):
+    """kubectl would wait here."""
+    (running := tmp_path / "running").touch()
+    script = f"""print(json.dumps({{'status': {{'token': 't'}}}}), flush=True)
+if not os.fork():
+    while os.path.exists({str(running)!r}): time.sleep(0.1)"""
+    try:
+        assert who(Client(write(plugin(script)))) == "Bearer t"
+    finally:
+        running.unlink()
+
+
 def test_retry_after_is_honoured_while_it_fits_the_deadline(write, server, monkeypatch):
     client, pauses = Client(write({})), []
     clock = SimpleNamespace(sleep=pauses.append, monotonic=lambda: time.monotonic() + sum(pauses))

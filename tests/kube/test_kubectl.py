@@ -36,7 +36,7 @@ def compare(server, plain_server, tmp_path, monkeypatch):
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
 
-    def compare(kubeconfig, *proxies, context=None):
+    def compare(kubeconfig, *proxies, context=None, stdin=subprocess.DEVNULL):
         def take_calls():
             calls = [call for mock in (*proxies, server, plain_server) for call in mock.calls]
             for mock in (*proxies, server, plain_server):
@@ -46,7 +46,7 @@ def compare(server, plain_server, tmp_path, monkeypatch):
         flags = [f"--{flag}={value}" for flag, value in (("kubeconfig", kubeconfig), ("context", context)) if value]
         with (tmp_path / "log").open("w") as log:
             command = [kubectl, "get", "--raw=/version", "--request-timeout=0", *flags]
-            status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=60)
+            status = subprocess.call(command, stdin=stdin, stdout=log, stderr=log, timeout=60)
         expected = take_calls()
         connection_pool.cache_clear()
         if status:
@@ -145,8 +145,17 @@ def test_what_a_plugin_is_told(compare, write):
     extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}]
     cluster = {"tls-server-name": "localhost", "disable-compression": True, "extensions": extensions}
     assert "audience" not in compare(write(issuing(told), **cluster))[0].authorization
-    path = Path(write(issuing(told, provideClusterInfo=True), **cluster))
-    assert "audience" in compare(str(path))[0].authorization
+    assert "audience" in compare(write(issuing(told, provideClusterInfo=True), **cluster))[0].authorization
+
+
+def test_a_plugin_may_ask_questions_only_at_a_terminal_and_if_its_mode_allows(compare, write, monkeypatch):
+    told = "str(json.loads(os.environ['KUBERNETES_EXEC_INFO'])['spec']['interactive'])"
+    with ExitStack() as stack:
+        _, terminal = (stack.enter_context(os.fdopen(end)) for end in os.openpty())
+        monkeypatch.setattr(sys, "stdin", terminal)
+        for mode, may_ask in (("IfAvailable", True), ("Never", False)):
+            (call,) = compare(write(issuing(told, interactiveMode=mode)), stdin=terminal)
+            assert call.authorization == f"Bearer {may_ask}"
 
 
 def test_files(compare, write, tmp_path, monkeypatch):
