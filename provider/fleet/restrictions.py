@@ -67,7 +67,7 @@ class Restrictions:
         def additions_to(state: GroupState, not_joining: LastFailure | None = None) -> _Additions:
             return _Additions(
                 of_sets[state.share.set_id] if state.share else _NOTHING.of_set,
-                refusals.capping(state),
+                refusals.capping(state) if refusals.last else None,
                 refusals.last.get(state.group.id),
                 not_joining,
                 tuple(each for each in state.pending if each.due <= now) if state.pending else (),
@@ -98,7 +98,8 @@ class Restrictions:
             return groups[str(state.group.id)].max_size > state.target and not refusals.capping(state)
 
         members = [groups[str(share.group_id)].state for share in whole.members]
-        outage = find_spot_outage(whole.id.name, members, refusals, self._spot_refusals, can_grow)
+        needed = self._spot_refusals
+        outage = find_spot_outage(whole.id.name, members, refusals, needed, can_grow) if refusals.last else None
         return _OfSet(SharedRoom(whole.room, str(whole)), outage, tuple(check_set(whole, members)))
 
 
@@ -129,5 +130,7 @@ def _with_additions(group: NodeGroup, additions: _Additions) -> NodeGroup:
         shared_room=of_set.room,
     )
     group = with_caps(group, inputs)
+    if not (additions.last_failure or additions.overdue or additions.findings or of_set.findings):
+        return group
     findings = (*group.findings, *check_overdue(additions.overdue), *additions.findings, *of_set.findings)
     return replace(group, findings=findings, last_failure=additions.last_failure, overdue=additions.overdue)

@@ -31,7 +31,9 @@ def await_sizes(world, controllers, server, **sizes):
     eventually(lambda: {name: world.replicas(name) for name in OFFERS} == wanted, f"the sizes are {wanted}", timeout=60)
     eventually(lambda: len(world.all("Machine")) == 1, "the other Machines go", timeout=60)
     assert controllers.victims == []
-    assert [line for line in server.log() if line["event"] in ("scaling refused", "scaling failed")] == []
+    # From 1.36 the autoscaler may try a capped group in the very loop in which it gave up, before it reads the cap.
+    rejected = (line for line in server.log() if line["event"] in ("scaling refused", "scaling failed"))
+    assert [line for line in rejected if line["operation"] != "increase"] == []
 
 
 def increases(server):

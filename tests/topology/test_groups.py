@@ -207,8 +207,12 @@ FINDINGS = {
         [("replicas-pinned", "warning", "replicas: 2")],
     ),
     "the same entry twice": (repository(entry(), entry(zone="us-east-1b")), [("bad-object", "error", "- name: a")]),
+    "a class with only a max": (
+        repository(worker={"metadata": {"annotations": {MAX_SIZE: "3"}}}),
+        [("one-bound", "warning", f"{MAX_SIZE}: '3'")],
+    ),
     "annotation of the class": (
-        repository(worker={"metadata": {"annotations": {MAX_SIZE: "3", CAPACITY + "cpu": "x"}}}),
+        repository(worker={"metadata": {"annotations": {MIN_SIZE: "0", MAX_SIZE: "3", CAPACITY + "cpu": "x"}}}),
         [("bad-annotation", "error", f"{CAPACITY}cpu: x")],
     ),
     "bounds of the entry": (

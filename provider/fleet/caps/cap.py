@@ -43,5 +43,6 @@ class Cap(NamedTuple):
 
 def binding(caps: Iterable[Cap], own_max: int) -> tuple[Cap, ...]:
     """The caps that lower the max. The lowest comes first, and among equal ones the one that lasts longest."""
-    lower = (cap for cap in caps if cap.max < own_max)
-    return tuple(sorted(lower, key=lambda cap: (cap.max, cap.until is not None, -(cap.until or 0))))
+    lower = [cap for cap in caps if cap.max < own_max]
+    lower.sort(key=lambda cap: (cap.max, cap.until is not None, -(cap.until or 0)))
+    return tuple(lower)
