@@ -11,8 +11,10 @@ from provider.bootstrap.options import FIELDS, FLAGS
 from provider.model.quantity import parse_amounts
 from tests.support.commands import ROOT
 from tests.support.in_process import BUILD, one_group, predicted, with_flags
+from tests.support.pods import pod, spec
 from tests.support.predictions import ARCH, GIB, MIB, MemoryWorld, aws
 from tests.support.taught_group import Group
+from tests.support.verdicts import why
 
 RECORDED = ROOT.parent / "shared" / "kubelet"
 HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
@@ -233,3 +235,17 @@ def test_against_a_real_kubelet():
         assert outcome["labels"].items() <= seen.labels.items(), name
         withheld = {key: capacity[key] - allocatable[key] for key in capacity if capacity[key] or key == "pods"}
         assert {key: seen.withheld(key) for key in seen.capacity} == pytest.approx(withheld, rel=0.001), name
+
+
+@pytest.mark.parametrize(("written", "answer"), [("max-pods=x", "no group would wake"), ("max-pod=9", "may wake")])
+def test_why_does_not_promise_a_node_whose_kubelet_may_exit(written, answer):
+    printed = why([*one_group(None, flags(written)), pod("p", spec({"cpu": "1"}))]).out
+
+    assert (answer in printed.splitlines()[0], "not start" in " ".join(printed.split())) == (True, True)
+
+
+def test_the_autoscaler_is_told_that_the_group_cannot_grow(predict, build):
+    bootstrap = build.kubeadm_config_template(kubelet={"max-pods": "42", "kube-reserved": "memory=1GB"})
+    seen = predict(aws(build, bootstrap=bootstrap, replicas=2))
+
+    assert (seen.bounds, seen.capacity["pods"]) == ((0, 2), 42)
