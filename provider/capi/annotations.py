@@ -31,6 +31,8 @@ ADDRESSES_PER_NODE = OURS + "addresses-per-node"
 POOL_SCALE_DOWN = OURS + "pool-scale-down"
 RESOURCES = OURS + "resources"
 VACATE = OURS + "vacate"
+REPLACE = OURS + "replace"
+REPLACING = OURS + "replacing"
 AVOID_ZONES = OURS + "avoid-zones"
 VACATE_ZONES = OURS + "vacate-zones"
 MANAGED_BY = "cluster.x-k8s.io/replicas-managed-by"
@@ -81,6 +83,7 @@ class Overrides(Struct):
     removed_resources: Amounts = {}
     """The resources that the `resources` annotation sets to 0."""
     vacate: bool = False
+    replace_cheaper: bool = False
 
     @property
     def removes_accelerators(self) -> bool:
@@ -127,6 +130,7 @@ def read_overrides(annotations: dict[str, str], api_group: str) -> Overrides:
     victim = reader.value(POOL_SCALE_DOWN, _pool_victim)
     overrides.any_node, overrides.named_node = victim == "any-node", victim == "named-node"
     overrides.vacate = bool(reader.value(VACATE, _true_or_false))
+    overrides.replace_cheaper = bool(reader.value(REPLACE, _replace_policy))
     startup = {f"{api_group}/autoscaling-options-maxnodestartuptime": "this option"}
     for key, what in (_NOT_CARRIED | startup).items():
         if key in annotations:
@@ -183,6 +187,12 @@ def _true_or_false(text: str) -> bool:
     if text.lower() not in ("true", "false"):
         raise ValueError(f"{text[:100]!r} is neither true nor false")
     return text.lower() == "true"
+
+
+def _replace_policy(text: str) -> str:
+    if text != "cheaper":
+        raise ValueError(f"{text[:100]!r} is not cheaper, which is its only value")
+    return text
 
 
 def _pool_victim(text: str) -> str:

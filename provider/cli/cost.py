@@ -36,6 +36,7 @@ def cost(options: SourceOptions, output: str | None) -> None:
     Example:
       capi-provider cost -f examples/aws.yaml
     """
+    from provider.cli.moves import print_moves
     from provider.sources.snapshot import LiveSource, take_snapshot
 
     settings = read_settings(options)
@@ -48,6 +49,7 @@ def cost(options: SourceOptions, output: str | None) -> None:
         _print_table(groups, names)
         if isinstance(snapshot.source, LiveSource):
             _print_requested(snapshot.source, groups, names)
+        print_moves(snapshot)
         _print_cheaper_types(groups, names)
         _print_sources(groups)
     else:

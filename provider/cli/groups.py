@@ -31,6 +31,7 @@ def groups(snapshot: "Snapshot", output: str | None) -> None:
       capi-provider groups -f examples/aws.yaml
     """
     from provider.cli.limits import print_sets, set_as_json
+    from provider.cli.moves import moves_as_json, print_moves
 
     fleet = snapshot.fleet
     rows = [_row(group) | _nodes(group, snapshot) | set_as_json(fleet, group) for group in fleet.groups.values()]
@@ -39,12 +40,14 @@ def groups(snapshot: "Snapshot", output: str | None) -> None:
         left_out = [
             {"id": key, **blank, "state": ["left out"], "reason": left.reason} for key, left in fleet.left_out.items()
         ]
-        text.print_json(rows + left_out)
+        moves = moves_as_json(snapshot)
+        text.print_json([row | moves.get(str(row["id"]), {}) for row in rows] + left_out)
         _add_notes(snapshot)
         return
     if rows:
         _print_table(rows)
         print_sets(fleet)
+        print_moves(snapshot)
     else:
         text.note("No node group found.")
     _add_notes(snapshot)

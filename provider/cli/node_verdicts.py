@@ -27,6 +27,7 @@ def print_json(verdicts: Sequence[NodeVerdict]) -> None:
                 "removable": each.removable,
                 "reasons": [reason(obstacle) for obstacle in (*each.obstacles, *each.waits)],
             }
+            | ({"move": each.move} if each.move else {})
             for each in verdicts
         ]
     )
@@ -47,6 +48,8 @@ def print_each(verdicts: Sequence[NodeVerdict], group_names: dict[str, str]) -> 
             _print_obstacle(obstacle)
         for remark in verdict.remarks:
             text.paragraph(remark, 2, 4)
+        if verdict.move:
+            text.paragraph(text.printable(verdict.move), 2, 4)
 
 
 def _outcome(verdict: NodeVerdict) -> tuple[str, str]:

@@ -7,7 +7,13 @@ import threading
 import click
 
 from provider.cli.source import DURATION, workload_api
-from provider.model.defaults import DEFAULT_JOIN_SECONDS, DEFAULT_SPOT_REFUSALS
+from provider.model.defaults import (
+    DEFAULT_JOIN_SECONDS,
+    DEFAULT_MAX_REPLACEMENTS,
+    DEFAULT_REPLACE_AFTER_SECONDS,
+    DEFAULT_REPLACE_TIMEOUT_SECONDS,
+    DEFAULT_SPOT_REFUSALS,
+)
 from provider.model.errors import InputError
 
 _GRACE_SECONDS = 3.0
@@ -63,6 +69,34 @@ class StopSignals:
     default=float(DEFAULT_JOIN_SECONDS),
     help="Warn of a Machine that has no Node after this long.  [default: 10m]",
 )
+@click.option(
+    "--replace-after",
+    type=DURATION,
+    default=f"{DEFAULT_REPLACE_AFTER_SECONDS // 60}m",
+    show_default=True,
+    help="Move no younger Node for its price.",
+)
+@click.option(
+    "--replace-timeout",
+    type=DURATION,
+    default=f"{DEFAULT_REPLACE_TIMEOUT_SECONDS // 60}m",
+    show_default=True,
+    help="Give a move up after this long.",
+)
+@click.option(
+    "--max-replacements",
+    type=click.IntRange(0),
+    metavar="N",
+    default=DEFAULT_MAX_REPLACEMENTS,
+    show_default=True,
+    help="Moves under way in one Cluster. 0 starts none.",
+)
+@click.option(
+    "--autoscaler-arg",
+    metavar="--FLAG=VALUE",
+    multiple=True,
+    help="A flag of the autoscaler, for the drain rules of a move. Repeatable.",
+)
 @click.option("--log-level", type=click.Choice(["info", "warning", "error"]), default="info", show_default=True)
 @click.option(
     "--shutdown-timeout",
@@ -87,6 +121,10 @@ def serve(
     shutdown_timeout: float = 20,
     max_spot_refusals: int = DEFAULT_SPOT_REFUSALS,
     join_timeout: float = DEFAULT_JOIN_SECONDS,
+    replace_after: float = DEFAULT_REPLACE_AFTER_SECONDS,
+    replace_timeout: float = DEFAULT_REPLACE_TIMEOUT_SECONDS,
+    max_replacements: int = DEFAULT_MAX_REPLACEMENTS,
+    autoscaler_arg: tuple[str, ...] = (),
 ) -> None:
     """Run the gRPC server that cluster-autoscaler calls.
 
@@ -109,10 +147,17 @@ def serve(
             "whoever can call this server can delete machines, so it needs --tls-cert, --tls-key and "
             "--client-ca; to serve without TLS, give only --address unix:///PATH, or pass --insecure"
         )
+    if not replace_timeout:
+        raise InputError("--replace-timeout must be more than 0; to start no move, pass --max-replacements 0")
+    if autoscaler_arg:
+        from provider.fit.flags import check_arguments
+
+        check_arguments(autoscaler_arg)
     signals = StopSignals()
     stopping, stop = signals.first, signals.second  # removals go on between the two
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its C core would write lines that are not JSON
 
+    from dataclasses import replace
     from pathlib import Path  # like the rest, not for --help
 
     from provider.cli.logs import configure_logs, log
@@ -134,13 +179,20 @@ def serve(
     settings = Settings.from_environment(
         os.environ, selectors, dry_run=dry_run, max_spot_refusals=max_spot_refusals, join_timeout=join_timeout
     )
+    settings = replace(
+        settings,
+        replace_after=replace_after,
+        replace_timeout=replace_timeout,
+        max_replacements=max_replacements,
+        autoscaler_args=autoscaler_arg,
+    )
     files = [Path(each) for each in (tls_cert, tls_key, client_ca) if each]
     certificates = Certificates(*files) if files else None
     management = Api(Client(kubeconfig), settings.api_versions)
     workload = workload_api(workload_kubeconfig, workload_in_cluster) or management
 
     cache = FleetCache(management, workload, settings, stop)
-    writers = Writers(management, cache, stop)
+    writers = Writers(management, cache, stop, workload)
     metrics = Metrics(cache, writers.journal, certificates)
     server = Server(Service(cache, writers.scaler), metrics.calls, addresses[0], certificates)
     probes = Probes(
@@ -154,6 +206,7 @@ def serve(
     signals.wait_for_first()
     log.info("stopping")
     server.stop(_GRACE_SECONDS)
+    writers.scaler.set_called(called=False)
     for group_id, waits in writers.finisher.drain(shutdown_timeout).items():
         log.warning("removal is left to the next server", group=str(group_id), reasons=waits)
     stop.set()

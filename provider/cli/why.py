@@ -81,6 +81,7 @@ def _why_nodes(options: SourceOptions, wanted: list[str], autoscaler_args: tuple
     import difflib
 
     from provider.cli import node_verdicts
+    from provider.cli.moves import explain_moves
     from provider.drain.verdicts import judge_nodes
     from provider.sources.nodes import nodes_in_cluster, nodes_in_files
     from provider.sources.pods import PartialSource
@@ -102,6 +103,9 @@ def _why_nodes(options: SourceOptions, wanted: list[str], autoscaler_args: tuple
         text.note(f"note: {text.printable(each)}")
 
     verdicts = judge_nodes(workloads, fleet, workloads.objects.flags, workloads.objects.read_at, wanted)
+    moves = explain_moves(snapshot, workloads)
+    for verdict in verdicts:
+        verdict.move = moves.get(verdict.node.name, "")
     if as_json:
         node_verdicts.print_json(verdicts)
     elif wanted:

@@ -39,6 +39,8 @@ class NodeVerdict:
     """The pods that delay its removal once it is unneeded."""
     remarks: list[str] = field(default_factory=list)
     """What the autoscaler's status and taints tell."""
+    move: str = ""
+    """If its group asks for moves: how its move stands, or why it has none."""
 
     @property
     def removable(self) -> bool:
@@ -155,7 +157,7 @@ class _Judge:
         if not self._flags.scale_down_unready_enabled:
             flag = "--scale-down-unready-enabled=false"
             yield Obstacle(ObstacleCode.DISABLED, f"{why}, and the autoscaler runs with {flag}", "drop that flag", flag)
-        if group.state.overrides.options and not self._flags.is_older_than(35):
+        if group.options and not self._flags.is_older_than(35):
             return  # the protocol cannot carry the start-up time, so it is zero for a group with options
         own_status = self._status and self._status.groups.get(group.id)
         if not (self._flags.is_older_than(36) or (own_status and own_status.scale_up.status == "InProgress")):
@@ -165,7 +167,7 @@ class _Judge:
             yield Obstacle(ObstacleCode.STARTING, message, cause="the time that a new Node gets to start")
 
     def _utilization(self, verdict: NodeVerdict, group: NodeGroup) -> Iterator[Obstacle]:
-        simulation, flags, node, options = self._simulation, self._flags, verdict.node, group.state.overrides.options
+        simulation, flags, node, options = self._simulation, self._flags, verdict.node, group.options
         allocatable = parse_amounts(node.allocatable)
         if not gpu_resource(node.labels, allocatable):
             if node.name in self._with_devices:
@@ -208,7 +210,7 @@ class _Judge:
             yield "the autoscaler has marked it as unneeded, though: it may have other flags, or this has just changed"
         if verdict.stays or group is None:
             return
-        unready, options = self._why_unready(node), group.state.overrides.options
+        unready, options = self._why_unready(node), group.options
         own = options and (options.unready_time if unready else options.unneeded_time)
         default = flags.scale_down_unready_time if unready else flags.scale_down_unneeded_time
         needed = own / 1e9 if isinstance(own, int) else default
@@ -251,10 +253,13 @@ def _group_bounds(group: NodeGroup) -> Iterator[Obstacle]:
     if state.hold:
         what, fix = _HOLDS.get(state.hold, (f"may not shrink ({state.hold})", see_check))
         yield Obstacle(ObstacleCode.HELD, f"its group {what}", fix, f"{_name(group)}, which {what}")
-    if group.target <= state.bounds.min:
+    if group.target <= state.bounds.min and not group.vacated:
         fix = f"lower the group's annotation {bounds_keys(state.group.api_group)[0]}"
         message = f"its group is at its min of {state.bounds.min}"
         yield Obstacle(ObstacleCode.AT_MIN, message, fix, f"the min of {_name(group)}")
+    elif group.moving and not state.hold:
+        message = f"its group's min is raised to {group.min_size} while it takes over another Node"
+        yield Obstacle(ObstacleCode.AT_MIN, message, "wait for that move to end", f"a move to {_name(group)}")
     elif not state.hold:
         message = f"its group's min is raised to {group.min_size}"
         yield Obstacle(ObstacleCode.AT_MIN, message, f"{see_check} for the cause", f"the min of {_name(group)}")

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import structlog
+from msgspec.structs import replace
 
-from provider.capi.annotations import Bounds
+from provider.capi.annotations import REPLACING, Bounds
 from provider.capi.machines import Machine, in_cluster
 from provider.capi.nodes import find_node
 from provider.capi.scalables import CANDIDATES, GroupId
@@ -95,6 +96,8 @@ class FleetBuilder:
             restrictions = self._restrictions
             groups = restrictions.apply(groups, now)
             self.fleet = Fleet(groups, left_out, node_keys, restrictions.sets, restrictions.expires)
+            if any(map(_has_move_annotation, groups.values())):
+                self.fleet = _with_moves(self.fleet, now)
             return self.fleet
 
     def wanted(self) -> tuple[set[Kind[Any]], set[Query[Any]]]:
@@ -153,6 +156,17 @@ class FleetBuilder:
                 entry = _Assembled(each, neighbours, group)
             assembled[each.group.id] = entry
         self._assembled = assembled
+
+
+def _has_move_annotation(group: NodeGroup) -> bool:
+    return group.state.overrides.replace_cheaper or REPLACING in group.state.group.annotations
+
+
+def _with_moves(fleet: Fleet, now: float) -> Fleet:
+    from provider.fleet.moves import track_moves
+
+    groups, moves, expires = track_moves(fleet.groups, now)
+    return replace(fleet, groups=groups, moves=moves, expires=min(fleet.expires, expires))
 
 
 def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:

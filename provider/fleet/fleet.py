@@ -1,6 +1,7 @@
 """The picture of all node groups at one moment."""
 
 import math
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
@@ -11,6 +12,9 @@ from provider.fleet.rules import LeftOut
 from provider.fleet.sets import GroupSet, SetId
 from provider.model.errors import NotFoundError
 
+if TYPE_CHECKING:
+    from provider.fleet.moves import TrackedMove
+
 
 class Fleet(Struct, frozen=True):
     groups: dict[str, NodeGroup] = {}
@@ -20,6 +24,8 @@ class Fleet(Struct, frozen=True):
     sets: dict[SetId, GroupSet] = {}
     expires: float = math.inf
     """When it is out of date even if no object changes, in seconds since 1970."""
+    moves: tuple["TrackedMove", ...] = ()
+    """Those that are under way, and those that were lately given up."""
 
     def group(self, group_id: str) -> NodeGroup:
         if group := self.groups.get(group_id):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from provider.capi.annotations import Bounds
+from provider.capi.annotations import Bounds, Options
 from provider.capi.last_failure import NAME_LENGTH, NOT_JOINING, VERSION_SKEW, FailureClass, Refusal
 from provider.capi.machines import provider_key
 from provider.capi.scalables import POOL
@@ -28,6 +28,8 @@ from provider.predict.prices import PriceKind, best_price
 from provider.predict.template import Evidence, ObservedNode, Template, predict
 
 UNBOUNDED = 2**31 - 1
+_STEERING = {"utilization_threshold": 2.0, "gpu_utilization_threshold": 2.0, "unneeded_time": 10 * 10**9}
+"""The thresholds are above 1, since older autoscalers remove a Node only if its utilization is less than them."""
 ZONE_AVOIDED = "ZoneAvoided"
 """The error code of a Machine that is reported as failed because of `avoid-zones` or `vacate-zones`."""
 # On files these only say that a controller or another file has yet to supply something.
@@ -72,6 +74,10 @@ class NodeGroup(Struct, frozen=True):
     price_kind: PriceKind = PriceKind.SIZE_ESTIMATE
     overdue: tuple[Pending, ...] = ()
     """The members that still await their Node after the join timeout."""
+    moving: bool = False
+    """It is the old or the new group of a move that is under way."""
+    steered: bool = False
+    """GetOptions tells the autoscaler to remove any of its Nodes whose pods fit elsewhere."""
 
     @property
     def hourly(self) -> float | None:
@@ -86,6 +92,20 @@ class NodeGroup(Struct, frozen=True):
     def avoidance(self) -> Avoidance | None:
         """Set if the user has closed the group or its zone."""
         return self.cap_inputs.avoidance
+
+    @property
+    def options(self) -> Options | None:
+        """What GetOptions overrides: the group's own annotations, and what a move needs."""
+        own = self.state.overrides.options
+        return replace(own or Options(), **_STEERING) if self.steered else own
+
+    @property
+    def vacated(self) -> bool:
+        return bool(self.avoidance and self.avoidance.vacated)
+
+    @property
+    def asks_for_moves(self) -> bool:
+        return self.state.overrides.replace_cheaper or self.vacated
 
     @property
     def ready(self) -> int:
@@ -122,6 +142,7 @@ class NodeGroup(Struct, frozen=True):
             self.avoidance and self.avoidance.word,
             self.state.preflight.blocked and "blocked",
             self.capped and "capped",
+            self.moving and "moving",
             failing and "failing",
             self.late and "not joining",
             self.target < self.state.bounds.min and not self.avoidance and "below min",
@@ -150,7 +171,8 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
 
     pool = _pool_limits(state)
     high = max(0, min(state.bounds.max, pool.max))
-    low = min(max(state.bounds.min, pool.min), high)
+    avoidance = read_avoidance(state, template)
+    low = min(max(0 if avoidance and avoidance.vacated else state.bounds.min, pool.min), high)
     removable = 0 if state.hold else max(0, target - low)
     min_size, max_size = low, high
     if state.hold is Hold.PAUSED:
@@ -163,7 +185,6 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     hardware, catalogue = state.blueprint.launch.hardware, state.blueprint.cloud.catalogue
     annotated = state.overrides.hourly_price
     price, price_kind = best_price(annotated, hardware, template.capacity, catalogue, template.label(OS))
-    avoidance = read_avoidance(state, template)
     uncapped = NodeGroup(
         id=group_id,
         state=state,

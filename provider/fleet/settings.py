@@ -8,7 +8,13 @@ from typing import NamedTuple
 from provider.capi.kinds import DEFAULT_GROUP, Kinds
 from provider.capi.scalables import GroupId
 from provider.kube.store import ALL_NAMESPACES
-from provider.model.defaults import DEFAULT_JOIN_SECONDS, DEFAULT_SPOT_REFUSALS
+from provider.model.defaults import (
+    DEFAULT_JOIN_SECONDS,
+    DEFAULT_MAX_REPLACEMENTS,
+    DEFAULT_REPLACE_AFTER_SECONDS,
+    DEFAULT_REPLACE_TIMEOUT_SECONDS,
+    DEFAULT_SPOT_REFUSALS,
+)
 from provider.model.errors import InputError
 from provider.model.machine import Sourced
 
@@ -55,6 +61,13 @@ class Settings:
     """In seconds. A Machine that is older and has never had a Node is late."""
     offline: bool = False
     """A command asks no cloud, even if there are credentials."""
+    replace_after: float = DEFAULT_REPLACE_AFTER_SECONDS
+    """In seconds. A younger Node is not moved for its price."""
+    replace_timeout: float = DEFAULT_REPLACE_TIMEOUT_SECONDS
+    max_replacements: int = DEFAULT_MAX_REPLACEMENTS
+    """How many moves may be under way in one Cluster."""
+    autoscaler_args: tuple[str, ...] = ()
+    """The autoscaler's flags, by which the server judges whether a Node can be drained."""
 
     @classmethod
     def from_environment(

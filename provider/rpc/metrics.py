@@ -94,8 +94,14 @@ class Metrics(Collector):
         yield _gauge("group_removals", "Removals that are not finished", "group", held.items())
         findings = Counter((group.id, f.code, f.severity) for group in groups for f in group.findings)
         findings.update((key, f.code, f.severity) for key, left in fleet.left_out.items() if (f := left.finding))
+        findings.update((key, f.code, f.severity) for key, f in self._journal.moves.findings.items())
         yield _gauge("group_findings", "Findings, also of groups left out", "group code severity", findings.items())
         yield from _refusals(fleet)
+        moves, savings = self._journal.moves.counts()
+        under_way = Counter((each.move.source, each.move.cause) for each in fleet.moves if each.is_under_way)
+        yield _counter("moves", "Moves, by the old group", "group cause result", moves.items())
+        yield _gauge("moves_under_way", "Moves that are under way, by the old group", "group cause", under_way.items())
+        yield _counter("move_hourly_saving_dollars", "What finished moves save in an hour", "group", savings.items())
 
 
 def _refusals(fleet: Fleet) -> Iterator[Metric]:

@@ -28,16 +28,18 @@ class Service:
         """Then GetOptions has one answer for every request. Never waits: in doubt it says no."""
         fleet = self._cache.recent()
         if fleet is not self._checked_for_options[0]:
-            none = fleet is not None and not any(group.state.overrides.options for group in fleet.groups.values())
+            none = fleet is not None and not any(group.options for group in fleet.groups.values())
             self._checked_for_options = (fleet, none)
         return self._checked_for_options[1]
 
     def Refresh(self, request: pb.RefreshRequest, _: Context) -> pb.RefreshResponse:
         self._cache.refresh()
+        self._scaler.set_called(called=True)
         return pb.RefreshResponse()
 
     def Cleanup(self, request: pb.CleanupRequest, _: Context) -> pb.CleanupResponse:
         """An autoscaler is exiting. The next one needs the server as it is."""
+        self._scaler.set_called(called=False)
         return pb.CleanupResponse()
 
     def NodeGroups(self, request: pb.NodeGroupsRequest, _: Context) -> pb.NodeGroupsResponse:
@@ -71,7 +73,7 @@ class Service:
     def NodeGroupGetOptions(
         self, request: pb.NodeGroupAutoscalingOptionsRequest, _: Context
     ) -> pb.NodeGroupAutoscalingOptionsResponse:
-        overrides = self._group(request.id).state.overrides.options
+        overrides = self._group(request.id).options
         options = wire.options(overrides, request.defaults) if overrides else None
         return pb.NodeGroupAutoscalingOptionsResponse(nodeGroupAutoscalingOptions=options)
 

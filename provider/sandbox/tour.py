@@ -19,6 +19,7 @@ from provider.sandbox.client import RpcError
 from provider.sandbox.control_plane import PROVIDER, ControlPlane
 from provider.sandbox.controllers.cloud import Cloud
 from provider.sandbox.controllers.simulation import Simulation
+from provider.sandbox.move import play_move
 from provider.sandbox.narrator import Narrator, short_name
 from provider.sandbox.process import isolated_environment
 from provider.sandbox.server import Server
@@ -65,7 +66,9 @@ def run(console: Console, *, keep: bool) -> None:
             simulation.settle()
         with out.working("capi-provider serve"):
             files = certificates.issue(plane.folder / "grpc")
-            server = stack.enter_context(Server(plane.kubeconfig(PROVIDER), plane.folder, certificates=files))
+            server = stack.enter_context(
+                Server(plane.kubeconfig(PROVIDER), plane.folder, certificates=files, flags=["--replace-after=0s"])
+            )
         try:
             _Tour(out, plane, server).play(simulation.cloud)
         except RpcError as error:
@@ -94,6 +97,7 @@ class _Tour:
         self._shrink(group, node)
         play_pending_pod(self._out, self._plane)
         play_sold_out_zone(self._out, self._api, self._client, cloud, self._wait)
+        play_move(self._out, self._api, self._client, self._wait)
 
     def _list_groups(self) -> dict[str, k8s.Node]:
         out, client = self._out, self._client

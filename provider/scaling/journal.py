@@ -11,6 +11,7 @@ from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.errors import InputError, ProviderError, RejectedError
 from provider.scaling.events import Events
+from provider.scaling.move_journal import MoveJournal
 
 log = structlog.get_logger()
 _REASONS = {"increase": "ScaledUp", "decrease": "TargetSizeDecreased", "delete": "ScaledDown"}
@@ -19,6 +20,7 @@ _REASONS = {"increase": "ScaledUp", "decrease": "TargetSizeDecreased", "delete":
 class Journal:
     def __init__(self, events: Events | None) -> None:
         """A dry run has no Events."""
+        self.moves = MoveJournal(events)
         self._events = events
         self._lock = threading.Lock()
         self._operations: Counter[tuple[str, str, str]] = Counter()

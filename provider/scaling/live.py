@@ -84,7 +84,15 @@ class ApiWriter(ApiReader):
         fresh = self.group(live.group.id)
         return fresh if fresh and basis(fresh.group) == basis(live.group) else None
 
-    def annotate(self, live: LiveGroup, key: str, value: str) -> None:
+    def resize_and_annotate(self, live: LiveGroup, replicas: int, key: str, value: str | None) -> None:
+        """One patch, conditional on that annotation and on all that a new size is decided from."""
+        group, kind = live.group, self._kind_of(live)
+        changes: dict[tuple[str, ...], object] = {REPLICAS: replicas} if replicas != live.size.replicas else {}
+        expected = {**basis(group), (*ANNOTATIONS, key): group.annotations.get(key)}
+        reply = self._patch_if(live, "", expected, {**changes, (*ANNOTATIONS, key): value})
+        self.cache.store.apply_reply(kind, kind.read(reply))
+
+    def annotate(self, live: LiveGroup, key: str, value: str | None) -> None:
         """Conditional on that annotation and on the pause alone, so that it lands on a busy group too."""
         group, kind = live.group, self._kind_of(live)
         annotations: FieldValues = {(*ANNOTATIONS, each): group.annotations.get(each) for each in (key, PAUSED)}

@@ -25,6 +25,8 @@ from provider.scaling.reservation import NamedNode, Reservation
 from provider.scaling.writable import check_can_shrink, check_caps, check_shared_max, read_writable
 from provider.sync.cache import FleetCache
 
+_CALLED_SECONDS = 30.0
+"""Three of the autoscaler's default loops."""
 _UNANSWERED_WRITES = 3
 """After this many, a delete gives up, so that its caller hears the cause, such as a webhook that is down."""
 
@@ -41,6 +43,22 @@ class Scaler:
         self._lanes: WeakValueDictionary[Hashable, Lane] = WeakValueDictionary()
         """By group, and for increases also by set."""
         self._lanes_lock = threading.Lock()
+        self._called_until = 0.0
+
+    @property
+    def is_called(self) -> bool:
+        """Whether an autoscaler is running its loops against this server, and not against another replica."""
+        return time.monotonic() < self._called_until
+
+    def set_called(self, *, called: bool) -> None:
+        self._called_until = time.monotonic() + _CALLED_SECONDS if called else 0.0
+
+    @contextmanager
+    def turn(self, group: NodeGroup, deadline: Deadline) -> Iterator[None]:
+        """For an increase that is not the autoscaler's. It waits for the calls of the group and of its set."""
+        share = group.state.share
+        with self._lane(share.set_id).turn(deadline) if share else nullcontext(), self._lane(group.id).turn(deadline):
+            yield
 
     def increase(self, group_id: str, delta: int, deadline: Deadline) -> None:
         def decide(live: ApiWriter, cached: NodeGroup) -> tuple[LiveGroup, Size]:

@@ -38,7 +38,8 @@ def read_writable(live: ApiWriter, cached: NodeGroup) -> WritableGroup:
         raise NotFoundError(f"{cached.id} is no longer a node group")
     if live.is_paused(found.group):
         raise RejectedError(f"{cached.id} is paused, by its annotation or its Cluster's, and is not changed")
-    return WritableGroup(found, Bounds(max(bounds.min, cached.limits.min), min(bounds.max, cached.limits.max)))
+    low = 0 if cached.vacated else bounds.min
+    return WritableGroup(found, Bounds(max(low, cached.limits.min), min(bounds.max, cached.limits.max)))
 
 
 def check_can_shrink(cached: NodeGroup, sets: list[Scalable], machines: Callable[[], list[Machine]]) -> None:

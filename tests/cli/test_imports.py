@@ -15,6 +15,7 @@ def test_a_server_without_tls_or_aws_credentials_loads_no_heavy_package(world, s
     imported = set(re.findall(r"^import time:.*\| +([\w.]+)$", server.process.output(), re.MULTILINE))
 
     assert "grpc" in imported
+    assert not imported & {"provider.fit", "provider.drain", "provider.replace", "provider.fleet.moves"}
     assert not imported & {"botocore", "cryptography", "kubernetes", "rich.console", "provider.topology"}
 
 

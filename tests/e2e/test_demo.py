@@ -53,6 +53,7 @@ def test_it_wakes_one_zone_and_returns_to_zero(scratch):
     assert "volume data-api is in us-east-1b" in result.stdout
     assert re.search(r"Event: on-demand m6i.xlarge in us-east-1a was refused", result.stdout)
     assert re.search(r"workers-a +0 +0 *\n +workers-b +0 +10 (?s:.*) the pod can run in us-east-1b", result.stdout)
+    assert re.search(r"NodeGroupGetOptions workers-b +threshold 2(?s:.*)the move is done", result.stdout)
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert list(scratch.iterdir()) == []
 

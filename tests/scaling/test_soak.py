@@ -1,6 +1,6 @@
-"""A thousand scaling calls amid faults, against two servers and Cluster API's real controllers.
+"""A thousand scaling calls and an endless series of moves amid faults, against two servers and the real controllers.
 
-The draws are seeded, by SOAK_SEED. The timing of the other programs is not.
+The draws are seeded, by SOAK_SEED. The timing of the other programs is not. SOAK_CALLS makes a shorter run.
 """
 
 import os
@@ -11,22 +11,36 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
+import grpc
 import pytest
 
 from provider.sandbox.api import dig
 from provider.sandbox.client import Client
 from provider.sandbox.controllers.objects import labels, terminating
-from tests.scaling.scene import RANCHER, at_once, at_rest, entries, name_of, scaling_write
+from tests.scaling.scene import RANCHER, at_once, at_rest, entries, landed, name_of, scaling_write
 from tests.support.builders import DELETE_MACHINE, MAX_SIZE
+from tests.support.moves import PURCHASE, VACATE, open_moves, replica_set, running_pod
+from tests.support.proxy import Match
 from tests.support.waiting import eventually
 
-CALLS = 1000
+CALLS = int(os.environ.get("SOAK_CALLS", "1000"))
 START, MAX = 2, 4
 KINDS = ["MachineDeployment"] * 5 + ["MachineSet"]
 LAG_SECONDS = {"MachineDeployment": 6, "MachineSet": 6, "Machine": 2}
 """A Machine takes a few seconds to go. A MachineSet that waits long for those it made makes them again."""
 REFUSED = ("FAILED_PRECONDITION", "NOT_FOUND")
 UNSURE = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
+MOVABLE = {"node.cluster.x-k8s.io/movable": "yes"}
+END_OF_MOVE = Match("PATCH", "/machinedeployments/", '~1replacing","op":"remove"')
+KILLS = (
+    "before the purchase",
+    "after the purchase",
+    "launching",
+    "steering",
+    "named",
+    "before the end",
+    "after the end",
+)
 
 
 @dataclass
@@ -52,6 +66,79 @@ class Group:
         return [name for name in self.ran if name not in self.named]
 
 
+class Moves:
+    """One pod goes back and forth between two groups, which are vacated in turn. Each move has kills at two steps."""
+
+    def __init__(self, soak, templates):
+        self.soak, self.world = soak, soak.world
+        self.old, self.new = (Group("MachineDeployment", name) for name in ("left", "right"))
+        self.done, self.kills, self.due = 0, Counter(), set()
+        self.named = None
+        for group, replicas in ((self.old, 1), (self.new, 0)):
+            arguments = {"replicas": replicas, "machine_labels": MOVABLE, **templates}
+            self.world.create(self.world.build.machine_deployment(group.name, **arguments))
+        self.world.callback(self.world.api.delete, *self.world.create(replica_set(self.world.namespace)))
+
+    def begin(self):
+        self.place_pod(self.old)
+        for proxy, server in zip(self.soak.proxies, self.soak.servers, strict=True):
+            for what, match in (("the purchase", PURCHASE), ("the end", END_OF_MOVE)):
+                proxy.before(match, partial(self.kill, f"before {what}", [server], in_flight=True))
+                proxy.after(landed(match), partial(self.kill, f"after {what}", [server]))
+        self.next()
+
+    def next(self):
+        self.due |= {KILLS[(2 * self.done + each) % len(KILLS)] for each in range(2)}
+        self.world.annotate("MachineDeployment", self.new.name, {VACATE: None})
+        self.world.annotate("MachineDeployment", self.old.name, {VACATE: "true"})
+
+    def kill(self, step, servers, _request=None, *, in_flight=False):
+        if step in self.due:
+            self.due.discard(step)
+            self.kills[step] += 1
+            for server in servers:
+                server.kill()
+            if in_flight:
+                raise ConnectionAbortedError
+
+    def place_pod(self, group):
+        (node,) = group.staying
+        self.world.create(running_pod(node, node, self.world.namespace, spec={"nodeSelector": MOVABLE}))
+
+    def step(self):
+        """Does what the autoscaler would, and fails on a second purchase."""
+        world, servers = self.world, self.soak.servers
+        purchases = sum(len(proxy.seen(landed(PURCHASE))) for proxy in self.soak.proxies)
+        if purchases > self.done + 1 or world.replicas(self.new.name) > 1:
+            pytest.fail(f"{purchases} nodes were bought for {self.done + 1} moves")
+        source = world.build.id(self.old.name)
+        if self.named:
+            if not (open_moves(world) or self.old.machines):
+                self.old, self.new, self.named, self.done = self.new, self.old, None, self.done + 1
+                self.next()
+            elif self.named in self.old.staying:  # the call may have been lost
+                at_once(
+                    partial(self.soak.random.choice(servers).client.delete_nodes, source, [self.old.ran[self.named]])
+                )
+                self.kill("named", servers)
+        elif self.is_steered(source) and self.new.staying & self.new.ran.keys():
+            self.kill("steering", servers)
+            (self.named,) = self.old.staying
+            self.old.named.add(self.named)
+            self.place_pod(self.new)
+            world.delete("Pod", self.named)
+        elif world.replicas(self.new.name):
+            self.kill("launching", servers)
+
+    def is_steered(self, source):
+        client = self.soak.random.choice(self.soak.servers).client
+        try:
+            client.refresh()
+            return client.get_options(source) is not None
+        except grpc.RpcError:
+            return False
+
+
 class Soak:
     def __init__(self, world, controllers, seed):
         self.world, self.controllers, self.random = world, controllers, random.Random(seed)
@@ -64,17 +151,28 @@ class Soak:
         for group in self.groups:
             own = RANCHER if group is self.groups[0] else {}
             world.create(build.scalable(group.kind, group.name, replicas=START, max_size=MAX, labels=own, **templates))
+        self.moves = moves = Moves(self, templates)
         controllers.start(1)
-        self.wait(lambda: all(len(group.ran) == START for group in self.groups), "all Machines run")
+        self.wait(lambda: moves.old.ran and all(len(group.ran) == START for group in self.groups), "all Machines run")
         self.proxies = [world.proxy(), world.proxy()]
         self.servers = [world.serve(proxy=proxy) for proxy in self.proxies]
+        moves.begin()
 
     def run(self):
-        while self.calls.total() < CALLS:
+        while self.calls.total() < CALLS or (len(self.moves.kills) < len(KILLS) and self.calls.total() < 3 * CALLS):
             self.draw({self.lose_a_write: 15, self.fall_behind: 25, self.mark: 5, self.miss_events: 2, None: 53})
             self.draw({self.remove: 30, self.repeat: 40, self.increase: 20, self.decrease: 10})
             if self.random.random() < 0.3:
                 self.look()
+                self.moves.step()
+            self.revive()
+
+    def revive(self):
+        """A move may kill a server at any moment, also while it starts."""
+        for server in self.servers:
+            if not server.process.running:
+                server.start(wait=False)
+                eventually(lambda: server.ready() or not server.process.running, "it starts")  # noqa: B023
 
     def draw(self, weights):
         if action := self.random.choices(list(weights), weights.values())[0]:
@@ -111,9 +209,9 @@ class Soak:
         if self.random.random() < 0.1:
             time.sleep(self.random.random())  # so that it dies at any of the steps
             killed = self.random.sample(self.servers, self.random.choice([1, 1, 2]))
-            for action in ("kill", "start"):
-                for server in killed:
-                    getattr(server, action)()
+            for server in killed:
+                server.kill()
+            self.revive()
             self.faults["kills"] += len(killed)
 
     def repeat(self, group):
@@ -163,7 +261,7 @@ class Soak:
     def look(self):
         """Fails on a breach."""
         machines = self.world.all("Machine")
-        for group in self.groups:
+        for group in (*self.groups, self.moves.old, self.moves.new):
             key = f"cluster.x-k8s.io/{'set' if group.kind == 'MachineSet' else 'deployment'}-name"
             group.machines = [machine for machine in machines if labels(machine).get(key) == group.name]
             joined = (each for each in group.machines if dig(each, "status", "nodeRef") and not terminating(each))
@@ -184,6 +282,7 @@ def test_a_thousand_calls_amid_faults_remove_only_what_was_named(world, controll
     soak.run()
     for proxy in soak.proxies:
         proxy.release()
+    soak.revive()
     soak.wait(lambda: all(at_rest(world.get(g.kind, g.name), g.machines) for g in soak.groups), "all removals end")
 
     removed = 0
@@ -195,5 +294,9 @@ def test_a_thousand_calls_amid_faults_remove_only_what_was_named(world, controll
     soak.faults["lost writes"] = sum(len(rule.hits) for rule in soak.lost)
     with capsys.disabled():
         print(f"\n{removed} Machines removed; {dict(soak.faults)}; {dict(soak.calls)}")  # noqa: T201
-    assert removed >= 100
-    assert min(soak.faults[name] for name in ("kills", "controller lags", "lost writes", "bounds edited")) >= 5
+        print(f"{soak.moves.done} moves, with kills {dict(soak.moves.kills)}")  # noqa: T201
+    assert removed >= CALLS // 10
+    assert (
+        min(soak.faults[name] for name in ("kills", "controller lags", "lost writes", "bounds edited")) >= CALLS // 200
+    )
+    assert set(soak.moves.kills) == set(KILLS)

@@ -1,0 +1,246 @@
+"""The last pass over the groups: how far each recorded move has come, and what the autoscaler is told because of it.
+
+It is all worked out from the objects and the time, so every replica and every command sees the same. Only a Fleet in
+which some group has `replace` or `replacing` loads this module.
+"""
+
+import math
+from collections import defaultdict
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from provider.capi.annotations import REPLACE, REPLACING, SHARED_MAX
+from provider.capi.last_failure import seconds_of, timestamp
+from provider.capi.nodes import Node
+from provider.capi.replacing import Ending, Move, MoveCause, read_moves
+from provider.capi.state import NewerFormatError
+from provider.fleet.members import Member
+from provider.fleet.node_group import NodeGroup
+from provider.fleet.rules import Hold
+from provider.model.findings import Code, Finding, warning
+from provider.model.labels import GPU_LABEL
+from provider.model.places import annotation_place
+from provider.model.quantity import accelerators
+
+_STARTUP_SECONDS = 900
+"""For this long, by default, the autoscaler takes a Node that is not ready to be still booting."""
+_STARTUP_TAINT_ENDS = ("not-ready", "uninitialized")
+_STARTUP_TAINT_STARTS = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup"))
+
+
+class Phase(StrEnum):
+    LAUNCHING = "launching"
+    """The new Node is not ready yet."""
+    WAITING = "waiting"
+    """The old group cannot be steered at the moment."""
+    STEERING = "steering"
+    DONE = "done"
+    GIVEN_UP = "given-up"
+
+
+class TrackedMove(NamedTuple):
+    move: Move
+    phase: Phase
+    detail: str
+    ending: Ending | None = None
+    """Why it is given up, which may not be recorded in `move` yet."""
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.phase not in (Phase.DONE, Phase.GIVEN_UP)
+
+
+class Tracking(NamedTuple):
+    groups: dict[str, NodeGroup]
+    moves: tuple[TrackedMove, ...]
+    expires: float
+
+
+_RECORDED_ENDINGS = {
+    Ending.TIMEOUT: "it was not done within --replace-timeout",
+    Ending.CAUSE_ENDED: "its cause ended",
+    Ending.NO_LAUNCH: "the new node did not launch",
+    Ending.NO_ROOM: "its pods no longer fitted on the other Nodes",
+}
+
+
+def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
+    changed: dict[str, NodeGroup] = {}
+    by_source: dict[str, list[Move]] = defaultdict(list)
+    for group in groups.values():
+        moves, findings = _read(group)
+        if findings:
+            changed[group.id] = replace(group, findings=(*group.findings, *findings))
+        for move in moves:
+            by_source[move.source].append(move)
+
+    tracked: list[TrackedMove] = []
+    expires = math.inf
+    for source_id, moves in by_source.items():
+        own = [_track(move, moves, groups, now) for move in moves]
+        if any(each.phase is Phase.LAUNCHING for each in own):
+            # The autoscaler would fail to place the pods of the other move, and not try that Node for five minutes.
+            waiting = "waiting for the new node of another move of the same group"
+            own = [TrackedMove(e.move, Phase.WAITING, waiting) if e.phase is Phase.STEERING else e for e in own]
+        tracked += own
+        for move, phase, _, _ in (each for each in own if each.is_under_way):
+            source = changed.get(source_id, groups[source_id])
+            changed[source_id] = replace(source, moving=True, steered=source.steered or phase is Phase.STEERING)
+            expires = min(expires, move.deadline, *(end for end in _booting_until(source) if end > now))
+            if move.destination:
+                destination = changed.get(move.destination, groups[move.destination])
+                changed[move.destination] = _keeping_its_new_node(destination)
+    return Tracking(groups | changed, tuple(tracked), expires)
+
+
+def is_started(node: Node | None) -> bool:
+    """Whether the autoscaler would place pods on it: it is ready, is past its start-up taints and has its GPUs."""
+    if node is None or not node.ready:
+        return False
+    keys = [taint.key for taint in node.taints if taint.effect != "PreferNoSchedule"]
+    if any(key.endswith(_STARTUP_TAINT_ENDS) or key.startswith(_STARTUP_TAINT_STARTS) for key in keys):
+        return False
+    return GPU_LABEL not in node.labels or bool(
+        accelerators({name: int(text != "0") for name, text in node.allocatable.items()})
+    )
+
+
+def staying(group: NodeGroup) -> list[Member]:
+    return [member for member in group.state.members if not member.leaving]
+
+
+def starting_nodes(group: NodeGroup, now: float) -> int:
+    """How many of its Nodes have registered and are still booting."""
+    return sum(end > now for end in _booting_until(group))
+
+
+def lowest_size(group: NodeGroup) -> int:
+    """Its min, as it is without a hold or a move."""
+    return group.cap_inputs.bounds.min
+
+
+def hold_of(group: NodeGroup) -> Hold | None:
+    """A dry run holds every group, but must still plan as a real server would."""
+    return None if group.state.hold is Hold.DRY_RUN else group.state.hold
+
+
+def _read(group: NodeGroup) -> tuple[list[Move], list[Finding]]:
+    state, findings = group.state, []
+    if state.overrides.replace_cheaper and not state.share:
+        message = (
+            f"annotation {REPLACE} has no effect, since nodes move only between the groups of one set; "
+            f"give this group and the cheaper ones the same {SHARED_MAX}"
+        )
+        findings.append(warning(Code.BAD_ANNOTATION, message, annotation_place(REPLACE)))
+    try:
+        return read_moves(state.group), findings
+    except ValueError as failure:
+        is_newer = isinstance(failure, NewerFormatError)
+        effect = "No move starts in this Cluster meanwhile" if is_newer else "It is ignored, and the server removes it"
+        message = f"annotation {REPLACING}: {failure}. {effect}"
+        return [], [*findings, warning(Code.BAD_ANNOTATION, message, annotation_place(REPLACING))]
+
+
+def _track(move: Move, of_same_source: list[Move], groups: dict[str, NodeGroup], now: float) -> TrackedMove:
+    def given_up(ending: Ending, why: str) -> TrackedMove:
+        return TrackedMove(move, Phase.GIVEN_UP, why, ending)
+
+    if move.ending:
+        return given_up(move.ending, f"{_RECORDED_ENDINGS[move.ending]} ({timestamp(move.ended)})")
+    source, holder = groups.get(move.source), groups[move.holder]
+    if source is None or source.state.cluster_key != holder.state.cluster_key:
+        return given_up(Ending.CAUSE_ENDED, "the old group is no longer a node group of this Cluster")
+    if _is_done(move, of_same_source, source):
+        return TrackedMove(move, Phase.DONE, "the autoscaler has removed a Node of the old group")
+
+    destination = holder if move.destination else None
+    is_ready = not destination or sum(is_started(member.node) for member in staying(destination)) >= move.to_ready
+    if destination:
+        if not is_ready and (failure := next((each.failure for each in staying(destination) if each.failure), None)):
+            return given_up(Ending.NO_LAUNCH, f"the cloud refused the new node ({failure.code})")
+        if destination.target < move.to_size - _dropped_before(move, of_same_source):
+            return given_up(Ending.NO_LAUNCH, "the new node's replica was taken back")
+    if why := _why_cause_ended(move, source, destination):
+        return given_up(Ending.CAUSE_ENDED, why)
+    # A start far in the future would put the deadline off for as long.
+    if now >= move.deadline or move.started - now > _STARTUP_SECONDS:
+        what = (
+            "the autoscaler removed no Node of the old group in time"
+            if is_ready
+            else "the new node was not ready in time"
+        )
+        return given_up(Ending.TIMEOUT, f"{what}; `capi-provider why --node {move.node}` may say why")
+
+    until = f"until {timestamp(move.deadline)}"
+    if not is_ready:
+        return TrackedMove(move, Phase.LAUNCHING, f"waiting for the new node to be ready, {until}")
+    if hold := hold_of(source):
+        return TrackedMove(move, Phase.WAITING, f"waiting while the old group cannot shrink ({hold}), {until}")
+    # Sending options zeroes the autoscaler's start-up time, and in 1.28 its provision time.
+    if starting_nodes(source, now) or source.target > sum(member.has_node for member in staying(source)):
+        return TrackedMove(move, Phase.WAITING, f"waiting while the old group has a booting node, {until}")
+    return TrackedMove(move, Phase.STEERING, f"waiting for the autoscaler to drain a Node of the old group, {until}")
+
+
+def _is_done(move: Move, of_same_source: list[Move], source: NodeGroup) -> bool:
+    """The threshold is the whole group's, so any Node counts. Each counts for one move, the earliest first."""
+    if source.target <= move.done_at + len(_given_up_ahead(move, of_same_source)):
+        return True
+    # If the group has grown meanwhile, its size does not show the removal, but the Machine does until it is released.
+    named = sum(m.has_node and (m.reserved or bool(m.machine and m.machine.held)) for m in source.state.members)
+    return named > 0 and source.target + named > move.from_nodes
+
+
+def _given_up_ahead(move: Move, of_same_source: list[Move]) -> list[Move]:
+    """The moves that were under way when this one began, and that it no longer has to wait behind."""
+    return [
+        other
+        for other in of_same_source
+        if other.ending and other.done_at > move.done_at and other.started <= move.started < other.ended
+    ]
+
+
+def _dropped_before(move: Move, of_same_source: list[Move]) -> int:
+    """How many replicas the new group may lose that were bought for those moves, and not for this one."""
+    return sum(other.destination == move.destination for other in _given_up_ahead(move, of_same_source))
+
+
+def _why_cause_ended(move: Move, source: NodeGroup, destination: NodeGroup | None) -> str:
+    is_there = any(member.node and member.node.name == move.node for member in staying(source))
+    if not is_there and source.target >= move.from_nodes:
+        return "something other than the autoscaler removed the old Node"
+    if destination and destination.avoidance:
+        return "the new group is now vacated or avoided"
+    if move.cause is MoveCause.VACATE:
+        # A server that has just started may still be looking up the group's zone.
+        return "" if source.vacated or source.state.waiting else "the old group is no longer vacated"
+    if not all(group.state.overrides.replace_cheaper for group in (source, destination) if group):
+        return f"a group no longer has the annotation {REPLACE}"
+    if source.target <= lowest_size(source):
+        return "the old group is at its min"
+    if destination is None:
+        return ""
+    if len({group.state.share and group.state.share.set_id for group in (source, destination)}) > 1:
+        return "the two groups are no longer of one set"
+    # The node is paid for by now, so any saving is worth finishing for.
+    if source.hourly is not None and destination.hourly is not None and destination.hourly >= source.hourly:
+        return "the new group is no longer cheaper"
+    return ""
+
+
+def _keeping_its_new_node(group: NodeGroup) -> NodeGroup:
+    """Without the higher min, the empty new node would be the first to go.
+
+    Only the reported min is raised, so a refused launch is still reported and taken back. The autoscaler gives up a
+    Machine that never joins only down to the min, so one that is late is not kept.
+    """
+    return replace(
+        group, moving=True, min_size=max(group.min_size, min(group.target - len(group.overdue), group.max_size))
+    )
+
+
+def _booting_until(group: NodeGroup) -> list[int]:
+    nodes = (member.node for member in staying(group))
+    return [seconds_of(node.created) + _STARTUP_SECONDS for node in nodes if node and not is_started(node)]

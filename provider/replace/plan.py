@@ -1,0 +1,144 @@
+"""Judges the candidates by their pods, and picks at most one move. Equal inputs give the same move on every replica."""
+
+import math
+from collections.abc import Iterable
+
+from provider.capi.last_failure import seconds_of
+from provider.capi.replacing import Move, MoveCause
+from provider.drain.obstacles import Obstacle
+from provider.drain.simulation import Simulation, is_certain
+from provider.drain.workloads import Workloads
+from provider.fit.flags import AutoscalerFlags
+from provider.fleet.fleet import Fleet
+from provider.fleet.moves import is_started, starting_nodes, staying
+from provider.fleet.node_group import NodeGroup
+from provider.fleet.settings import Settings
+from provider.replace.candidates import Candidate, find_candidates
+
+_SKEW_SECONDS = 60
+"""By this much, the workload cluster's clock may be behind the server's."""
+
+
+class Planner:
+    def __init__(
+        self, fleet: Fleet, workloads: Workloads, flags: AutoscalerFlags, settings: Settings, now: float
+    ) -> None:
+        self._fleet = fleet
+        self._settings = settings
+        self._now = now
+        self._simulation = Simulation(workloads, flags, now, fleet)
+        self._under_way = [each.move for each in fleet.moves if each.is_under_way]
+        limit = flags.max_nodes_total
+        coming = sum(max(0, g.target - sum(m.has_node for m in staying(g))) for g in fleet.groups.values())
+        self._is_cluster_full = 0 < limit <= len(workloads.nodes) + coming
+        self._closed = {name for name, node in workloads.nodes.items() if not is_started(node)}
+        """The Nodes that must not be counted on to take pods."""
+        for group in fleet.groups.values():
+            members = group.state.members
+            self._closed.update(m.node.name for m in members if m.node and (m.leaving or group.vacated))
+        self._closed.update(move.node for move in self._under_way)
+
+        self.without_room: list[Move] = []
+        """The moves under way that bought nothing, and whose pods no longer fit on the other Nodes."""
+        for move in self._under_way:
+            # Its pods will take up room that a further move must not count on.
+            if move.destination:
+                nodes = (member.node for member in staying(fleet.groups[move.destination]) if member.node)
+                self._closed.update(
+                    node.name for node in nodes if seconds_of(node.created) >= move.started - _SKEW_SECONDS
+                )
+            elif move.node in workloads.nodes:
+                if is_certain(self._simulation.misfits(move.node)):
+                    self.without_room.append(move)
+                self._simulation.remove(move.node, ~self._simulation.host_set(self._closed))
+
+    def choose(self, candidates: Iterable[Candidate]) -> Move | None:
+        """Vacating comes first, then the largest saving, then the oldest Node."""
+        best: Move | None = None
+        for candidate in sorted(candidates, key=_order):
+            if best and _rank(best) <= _rank_at_best(candidate):
+                break
+            if isinstance(move := self.judge(candidate), Move) and (best is None or _rank(move) < _rank(best)):
+                best = move
+        return best
+
+    def judge(self, candidate: Candidate) -> Move | str:
+        """The move of this Node, or why there is none."""
+        name, simulation = candidate.node.name, self._simulation
+        if blockers := simulation.blockers(name):
+            return _first(blockers)
+        if not simulation.misfits(name, without=self._closed):
+            return self._move(candidate, None)
+        if self._is_cluster_full:
+            return "the cluster is at the autoscaler's --max-nodes-total"
+        why = ""
+        for destination in candidate.destinations:
+            if not (misfits := simulation.misfits_on_new(name, destination.id)):
+                return self._move(candidate, destination)
+            why = why or f"on a new node of {destination.id}, {_first(misfits)}"
+        others = len(candidate.destinations) - 1
+        return f"{why}; {others} more groups were tried" if others > 0 else why or candidate.no_destination
+
+    def _move(self, candidate: Candidate, destination: NodeGroup | None) -> Move:
+        source, now = candidate.source, int(self._now)
+        nodes = sum(member.has_node for member in staying(source))
+        ahead = sum(move.source == source.id for move in self._under_way)
+        price = destination.hourly if destination else 0
+        return Move(
+            node=candidate.node.name,
+            source=source.id,
+            cause=candidate.cause,
+            started=now,
+            deadline=math.ceil(self._now + min(self._settings.replace_timeout, 2**31)),
+            from_nodes=nodes,
+            done_at=max(0, nodes - 1 - ahead),
+            destination=destination.id if destination else "",
+            to_size=destination.target + 1 if destination else 0,
+            to_ready=self._ready_in_the_end(destination) if destination else 0,
+            saving=None if source.hourly is None or price is None else round(source.hourly - price, 6),
+        )
+
+    def _ready_in_the_end(self, group: NodeGroup) -> int:
+        """All of its replicas and the new one, except for Nodes that have been broken for a long time."""
+        unready = sum(member.has_node and not is_started(member.node) for member in staying(group))
+        return max(1, group.target + 1 - unready + starting_nodes(group, self._now))
+
+
+def explain_nodes(fleet: Fleet, workloads: Workloads | None, settings: Settings, now: float) -> dict[str, str]:
+    """A sentence on each Node whose group asks for moves: how its move stands, or why there is none."""
+    found = find_candidates(fleet, settings, now)
+    sentences = {name: f"not moved: {why}" for name, why in found.passed_over.items()}
+    planner = Planner(fleet, workloads, workloads.objects.flags, settings, now) if workloads else None
+    for candidate in found.nodes:
+        move = planner.judge(candidate) if planner else None
+        if isinstance(move, str):
+            sentence = f"not moved: {move}"
+        elif move is None:
+            sentence = f"not moved yet: {candidate.wait}" if candidate.wait else "may be moved; its pods were not read"
+        else:
+            sentence = f"can be moved {move.where_to}" + (f", but {candidate.wait}" if candidate.wait else "")
+        sentences[candidate.node.name] = sentence
+    for each in fleet.moves:
+        if each.is_under_way:
+            sentences[each.move.node] = f"being moved {each.move.where_to}: {each.detail}"
+    return sentences
+
+
+def _order(candidate: Candidate) -> tuple[object, ...]:
+    return *_rank_at_best(candidate), candidate.node.created, candidate.node.name
+
+
+def _rank(move: Move) -> tuple[int, float]:
+    """The lowest goes first. Of vacated Nodes, those that need no purchase do, since the autoscaler would take them."""
+    if move.cause is MoveCause.VACATE:
+        return 0, bool(move.destination)
+    return 1, -(move.saving or 0)
+
+
+def _rank_at_best(candidate: Candidate) -> tuple[int, float]:
+    return (0, 0) if candidate.cause is MoveCause.VACATE else (1, -round(candidate.source.hourly or 0, 6))
+
+
+def _first(obstacles: list[Obstacle]) -> str:
+    more = f" (and {len(obstacles) - 1} more)" if len(obstacles) > 1 else ""
+    return obstacles[0].message + more
