@@ -100,6 +100,7 @@ def _of_group(group: Scalable, manifest: Manifest, fleet: Fleet) -> MachineInput
         bounds=_both_bounds(group.annotations, group.api_group),
         is_live=bool(group.uid),
         replaces_on_delete=_replaces_on_delete(spec),
+        vacated=bool(built and built.avoidance and built.avoidance.vacated),
     )
 
 

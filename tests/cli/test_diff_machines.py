@@ -187,3 +187,19 @@ def test_an_unknown_price_is_not_a_saving(diff):
 
     assert "-> unknown" in result.words
     assert "Not counted, since the price is unknown: 1 group." in result.words
+
+
+def test_a_spread_is_compared_as_rendered(diff):
+    def spread(text):
+        return one_group(annotations={OURS + "spread": f"zones: [{ZONES[0]}]\nmarkets: [spot]\n{text}"})
+
+    begun, dropped = (
+        diff(one_group(), spread(""), "-o", "json"),
+        diff(spread(""), spread("keepOriginal: false"), "-o", "json"),
+    )
+    mistyped = diff(spread(""), spread("typs: []"))
+
+    assert effects(begun) == [("vacated", "vacated", "false", "true")]
+    assert effects(dropped) == [("removed", "removed", "all", None)]
+    assert (mistyped.status, mistyped.out) == (2, "")
+    assert "typs" in mistyped.err
