@@ -30,6 +30,8 @@ class Store:
         self._indexes: dict[tuple[Kind[Any], Hashable], dict[Name, Any]] = {}
         self._problems: dict[tuple[Kind[Any], str], str] = {}
         self._facts: dict[Query[Any], Fact[Any]] = {}
+        self.default_fact: Fact[Any] | None = None
+        """The answer to every query that has no fact, where it is known that no cloud will be asked."""
         self._changes: set[Hashable] = set()
         self._watched_to: dict[tuple[Kind[Any], str], int] = {}
         self._ahead: dict[Kind[Any], set[Name]] = defaultdict(set)
@@ -87,7 +89,7 @@ class Store:
 
     def set_fact(self, query: Query[T], fact: Fact[T] | None) -> None:
         with self.lock:
-            if self._facts.get(query) != fact:
+            if self._facts.get(query, self.default_fact) != fact:
                 self._note(query)
             if fact is None:
                 self._facts.pop(query, None)
@@ -165,7 +167,7 @@ class View:
     def fact(self, query: Query[T]) -> Fact[T]:
         self.queries.add(query)
         self.touched.add(query)
-        fact = self._store._facts.get(query)
+        fact = self._store._facts.get(query, self._store.default_fact)
         if fact is None:
             self.waiting |= query.shapes_template
             return Fact(problem="the look-up is under way")

@@ -23,6 +23,8 @@ class CloudLookups:
         self._store = store
         self._aws = None if offline else Aws()
         self._why_not_asked = _OFFLINE if offline else ""
+        if offline:  # so that no group is built twice, before and after the answer
+            store.default_fact = Fact(problem=_OFFLINE)
         self._asked_regions: set[str] = set()
         self._failures: dict[tuple[type, str], str] = {}
 

@@ -19,6 +19,7 @@ from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.kube.documents import Keys, keys_of
 from provider.kube.manifests import FileObject, Location, Manifest, Manifests
+from provider.kube.objects import Kind
 from provider.model.errors import InputError
 from provider.model.findings import Code, error
 from provider.model.places import Place, within
@@ -115,9 +116,9 @@ class _Renderer:
 
     def _reported(self, files: Manifests, source: WrittenGroup, problem: str) -> Reported:
         _, kind, namespace, name = source.holder
-        entries = (
-            entries_of(source.holder, files.manifest(self._kinds.clusters, namespace, name)) if source.keys else ()
-        )
+        holder_kind: Kind[Any] = self._kinds.clusters if source.keys else self._kinds.scalables[kind]
+        # Reading the object also lets `files.locate` find it.
+        entries = entries_of(source.holder, files.manifest(holder_kind, namespace, name))
         keys = next((entry.keys for entry in entries if entry.id == source.id), ())  # members may have moved it
         place = within(Place("", kind, name, namespace), *keys, *ANNOTATIONS, SPREAD)
         message = f"annotation {SPREAD} of {source.name}: {problem}"

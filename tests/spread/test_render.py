@@ -249,6 +249,7 @@ def test_a_mistake_is_named_and_nothing_is_printed(objects, words):
 
     assert (result.status, result.out) == (2, "")
     assert words in result.words
+    assert ("error: standard input: line " in result.err) == bool(objects)
 
 
 def test_a_type_that_the_catalogue_lacks_can_be_accepted():
