@@ -9,6 +9,7 @@ import click
 from provider.cli import text
 from provider.cli.source import CLASS_HINT, SourceOptions, open_source, read_settings, with_source
 from provider.model.errors import InputError
+from provider.model.findings import Severity
 
 if TYPE_CHECKING:
     from provider.kube.manifests import Manifests
@@ -163,6 +164,9 @@ def _why_pods(options: SourceOptions, pod: str, autoscaler_args: tuple[str, ...]
     if stuck and snapshot.fleet.left_out:
         names = text.short_names(list(snapshot.fleet.left_out))
         text.note(f"note: not judged as node groups: {listed(names)}; `capi-provider groups` says why")
+    for cluster, finding in snapshot.worked_out.findings if snapshot.worked_out else ():
+        if finding.severity is Severity.ERROR:
+            text.note(text.printable(f"note: the groups of {cluster} may never be created: {finding.message}"))
     if stuck and snapshot.worked_out and snapshot.worked_out.not_worked_out:
         text.note(f"note: {CLASS_HINT}")
     return stuck

@@ -67,6 +67,7 @@ def _describe(inputs: Inputs) -> Launch:
         zones, zones_source = domains[:1], cite(f"{listed}, the first by name", listed)
     placement = place(inputs, region_of(cluster), zones, zones_source)
     placement.failure_domains = domains
+    placement.single_zone |= inputs.group.id.kind != POOL  # With no failureDomain, CAPG always takes the first zone.
 
     hardware = describe_type(inputs, Sourced(spec.instance_type, source("instanceType")))
     hardware.spot = spec.preemptible or spec.provisioning_model == "Spot"

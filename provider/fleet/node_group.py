@@ -14,6 +14,7 @@ from provider.fleet.caps.avoided import Avoidance, read_avoidance
 from provider.fleet.caps.cap import Cap
 from provider.fleet.caps.refusals import LastFailure
 from provider.fleet.caps.registry import CapInputs, find_caps
+from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.checks.group import check_group
 from provider.fleet.checks.growth import cap_findings
 from provider.fleet.instances import Instance, list_instances
@@ -209,6 +210,7 @@ def with_caps(group: NodeGroup, inputs: CapInputs) -> NodeGroup:
     max_size = min(group.max_size, caps[0].max) if caps else group.max_size
     # `limits` leaves out the shared limit, which an increase checks against live objects instead.
     unshared = [cap.max for cap in caps if not cap.is_shared_limit]
+    of_new_caps = cap_findings((cap for cap in caps if cap not in group.caps), group.own_max)
     return replace(
         group,
         min_size=min(group.min_size, max_size),  # a min above the max would ask for an increase that is rejected
@@ -216,7 +218,7 @@ def with_caps(group: NodeGroup, inputs: CapInputs) -> NodeGroup:
         limits=Bounds(group.limits.min, min([group.limits.max, *unshared])),
         capped=bool(unshared) or any(cap.max <= group.target for cap in caps),
         caps=caps,
-        findings=(*group.findings, *cap_findings((cap for cap in caps if cap not in group.caps), group.own_max)),
+        findings=with_accepted((*group.findings, *of_new_caps), group.state.group.annotations),
         cap_inputs=inputs,
     )
 

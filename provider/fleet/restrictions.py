@@ -14,6 +14,7 @@ from provider.fleet.caps.not_joining import find_suspect_groups
 from provider.fleet.caps.refusals import LastFailure, Refusals
 from provider.fleet.caps.shared_max import SharedRoom
 from provider.fleet.caps.spot_refusals import SpotOutage, find_spot_outage
+from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.checks.avoided import check_avoided_zones
 from provider.fleet.checks.growth import check_overdue
 from provider.fleet.checks.sets import check_set
@@ -133,4 +134,5 @@ def _with_additions(group: NodeGroup, additions: _Additions) -> NodeGroup:
     if not (additions.last_failure or additions.overdue or additions.findings or of_set.findings):
         return group
     findings = (*group.findings, *check_overdue(additions.overdue), *additions.findings, *of_set.findings)
+    findings = with_accepted(findings, group.state.group.annotations)
     return replace(group, findings=findings, last_failure=additions.last_failure, overdue=additions.overdue)

@@ -9,6 +9,7 @@ from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS, Cluster
 from provider.capi.references import Reference
 from provider.capi.resources import Resource, digest, resource_kind
 from provider.capi.scalables import DEPLOYMENT, POOL, GroupId, Scalable
+from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.checks.report import Reported
 from provider.fleet.fleet import Fleet
 from provider.fleet.rules import LeftOut
@@ -109,7 +110,8 @@ class WithTopologies:
             elif group := groups.get(group_id):
                 group, doubtful = mark(group, worker)
                 zones = [] if REGION in group.template.labels else self._zone_findings[group_id]
-                groups[group_id] = structs.replace(group, findings=(*worker.findings, *group.findings, *zones))
+                findings = with_accepted((*worker.findings, *group.findings, *zones), group.state.group.annotations)
+                groups[group_id] = structs.replace(group, findings=findings)
                 uncertain |= {group_id: doubtful} if doubtful else {}
             elif group_id in left_out:
                 self.findings += (Reported(group_id, finding) for finding in worker.findings)

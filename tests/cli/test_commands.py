@@ -47,7 +47,7 @@ def group(**arguments):
         (group(**UNSIZED), {"unknown-size": "info", "unknown-instance-type": "warning", "arch-assumed": "info"}),
         (
             other_cloud(BUILD, "GCP", {}, replicas=None),
-            {"unknown-size": "error", "no-single-zone": "warning", "missing-cluster": "info", "arch-assumed": "info"},
+            {"unknown-size": "error", "zone-not-known-yet": "info", "missing-cluster": "info", "arch-assumed": "info"},
         ),
         (
             other_cloud(BUILD, "GCP", {}, replicas=None, zone="us-east1-b", min_size=1),

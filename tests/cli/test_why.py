@@ -37,7 +37,7 @@ def test_workloads_of_other_kinds_are_judged_too():
     known.append({"apiVersion": "v1", "kind": "Secret", "stringData": {"pod": '{"containers": []}'}})
     rollout = workload("Deployment", "web") | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
 
-    assert "have containers" not in why(known).words
+    assert "not judged" not in why(known).words
     assert "6 pods like shop/pod: would wake workers" in why([*known, rollout]).words
 
 

@@ -203,6 +203,7 @@ TWO_DOMAINS = {"status": {"failureDomains": {"a": {}, "b": {}}}}
         ("IBMVPC", None, "info"),
         ("VSphere", None, "info"),
         ("Homemade", None, "info"),
+        ("GCP", {"GCPCluster": {"spec": {"region": "europe-west4"}}}, None),
         ("Scaleway", None, None),
         ("Azure", {"AzureCluster": {"spec": {"location": "ukwest"}}}, "info"),
         ("Azure", {"AzureCluster": {"spec": {"location": "uksouth"}}}, "warning"),

@@ -14,6 +14,7 @@ from provider.model.labels import ARCH, INSTANCE_TYPE, REGION, ZONE
 from tests.support.builders import MAX_SIZE, MIN_SIZE
 from tests.support.classes import REGISTRATION, SPEC, elaborate, entry, offline, operation, patch, repository, variable
 from tests.support.commands import EXAMPLES, run, run_on
+from tests.support.pods import pod
 
 A = "MachineDeployment/default/shop-a"
 MACHINE, KUBEADM = "AWSMachineTemplate", "KubeadmConfigTemplate"
@@ -422,6 +423,12 @@ def test_the_commands_work_on_an_entry():
         ("us-east-1a", "5"),
         ("us-east-1b", "4"),
     ]
+
+
+def test_why_says_that_the_class_would_be_rejected():
+    result = run_on([*disabled(operation("/status", value=1)), pod("p")], "why")
+
+    assert "may never be created: Cluster API will reject ClusterClass/standard" in " ".join(result.err.split())
 
 
 def test_the_example_repository_passes_strictly():

@@ -10,6 +10,7 @@ from provider.fleet.checks.pools import check_pool
 from provider.fleet.checks.replicas import check_min, check_replicas
 from provider.fleet.checks.sizes import check_unknowns
 from provider.fleet.checks.stored import check_removing
+from provider.fleet.checks.taints import check_startup_taints
 from provider.fleet.checks.zones import check_zone
 from provider.fleet.state import GroupState
 from provider.model.findings import Code, Finding, error, warning
@@ -26,6 +27,7 @@ def check_group(state: GroupState, template: Template, *, from_files: bool) -> I
         yield from check_unknowns(state, template, from_files=from_files)
         yield from check_zone(state, template)
     yield from check_gpu_label(state, template)
+    yield from check_startup_taints(state)
     yield from check_replicas(state, from_files)
     if not read_avoidance(state, template):
         yield from check_min(state)

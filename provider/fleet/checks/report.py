@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from provider.capi.annotations import bounds_keys
 from provider.capi.clusters import Cluster
+from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.checks.annotations import cluster_mistakes, entry_mistakes
 from provider.fleet.checks.replicas import check_topology_entry
+from provider.fleet.checks.taints import check_gpu_taint
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
@@ -18,6 +20,7 @@ from provider.fleet.state import topology_entry
 from provider.kube.objects import Broken
 from provider.model.findings import Code, Finding, error, info, warning
 from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, REGION, ZONE
+from provider.model.quantity import accelerators
 from provider.predict.label_rules import names_a_place
 
 WHOLE_FLEET = ""
@@ -33,7 +36,16 @@ def report(
     fleet: Fleet, topologies: Sequence[Cluster | Broken], settings: Settings, others: Sequence[Reported] = ()
 ) -> list[Reported]:
     """`topologies` are the Clusters with a ClusterClass whose groups have not been worked out."""
-    found = [*others, *(Reported(group.id, finding) for group in fleet.groups.values() for finding in group.findings)]
+    found = [each for each in others if each.group not in fleet.groups]
+    of_group = defaultdict(list)
+    for key, finding in others:
+        of_group[key].append(finding)
+    with_plain_nodes = {g.state.cluster_key for g in fleet.groups.values() if not accelerators(g.template.allocatable)}
+    for key, group in fleet.groups.items():
+        if group.state.cluster_key in with_plain_nodes:
+            of_group[key] += check_gpu_taint(group.template)
+        accepted = with_accepted((*of_group[key], *group.findings), group.state.group.annotations)
+        found += (Reported(key, finding) for finding in accepted)
     found += (Reported(key, left.finding) for key, left in fleet.left_out.items() if left.finding)
     found += (Reported(key, finding) for key, left in fleet.left_out.items() for finding in left.mistakes)
     if settings.from_files:
@@ -49,8 +61,8 @@ def report(
             f"the groups belong to several Clusters ({', '.join(clusters)}), but one server serves one workload "
             "cluster; give each its own, with --node-group-auto-discovery=clusterapi:clusterName=NAME"
         )
-        finding = info if settings.from_files else warning  # a repository of many clusters is normal
-        found.append(Reported(WHOLE_FLEET, finding(Code.SEVERAL_CLUSTERS, message)))
+        of_severity = info if settings.from_files else warning  # a repository of many clusters is normal
+        found.append(Reported(WHOLE_FLEET, of_severity(Code.SEVERAL_CLUSTERS, message)))
     if keys := balancing_labels(list(fleet.groups.values())):
         flags = "".join(f"\n  --balancing-ignore-label={key}" for key in keys)
         message = f"for --balance-similar-node-groups to see the zones as alike, give the autoscaler:{flags}"
@@ -87,7 +99,7 @@ def _check_topologies(fleet: Fleet, topologies: Sequence[Cluster | Broken], sett
             ]
             for entry, at in entries:
                 findings = chain(check_topology_entry(entry, api_group), entry_mistakes(entry, api_group))
-                for finding in findings if id(entry) not in checked else ():
+                for finding in with_accepted(findings, entry.metadata.annotations) if id(entry) not in checked else ():
                     place = at._replace(path=f"{at.path}.{finding.place.path}") if finding.place else at
                     yield Reported(cluster_id, replace(finding, place=place))
 
