@@ -97,11 +97,28 @@ class Metrics(Collector):
         findings.update((key, f.code, f.severity) for key, f in self._journal.moves.findings.items())
         yield _gauge("group_findings", "Findings, also of groups left out", "group code severity", findings.items())
         yield from _refusals(fleet)
+        yield from _descriptions(fleet)
         moves, savings = self._journal.moves.counts()
         under_way = Counter((each.move.source, each.move.cause) for each in fleet.moves if each.is_under_way)
         yield _counter("moves", "Moves, by the old group", "group cause result", moves.items())
         yield _gauge("moves_under_way", "Moves that are under way, by the old group", "group cause", under_way.items())
         yield _counter("move_hourly_saving_dollars", "What finished moves save in an hour", "group", savings.items())
+
+
+def _descriptions(fleet: Fleet) -> Iterator[Metric]:
+    """What a dashboard sums the groups by, and what it shows beside their sizes."""
+    groups = fleet.groups.values()
+    offerings = ((g.id, g.state.launches.offering) for g in groups)
+    rows = [((key, each.zone, each.type, each.market), 1) for key, each in offerings]
+    yield _gauge("group_info", "What the group launches. An unknown part is empty", "group zone type market", rows)
+    yield _gauge("group_own_max_size", "Max before any cap", "group", [((g.id,), g.own_max) for g in groups])
+    joining = [((g.id,), g.joining) for g in groups]
+    yield _gauge("group_machines_joining", "Machines that await their Node, and are not late", "group", joining)
+    # A shared limit lowers the max of most members at most times, so it counts only once it stops the group.
+    caps = {(g.id, c.cause): c.max for g in groups for c in g.caps[::-1] if not c.is_shared_limit or c.max <= g.target}
+    yield _gauge("group_cap", "The max that a cap allows, while it holds", "group cause", caps.items())
+    prices = [((g.id, g.price_kind), g.hourly) for g in groups if g.hourly is not None]
+    yield _gauge("group_node_hourly_dollars", "The price of one node, where it is known", "group source", prices)
 
 
 def _refusals(fleet: Fleet) -> Iterator[Metric]:
