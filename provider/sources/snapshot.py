@@ -75,6 +75,10 @@ class Snapshot(NamedTuple):
             from provider.sources.health_checks import check_spot_groups
 
             others += check_spot_groups(spot, self.source.records, self.files, self.settings)
+        if self.files and any(each.kind == ("apps", "DaemonSet") for each in self.files.objects):
+            from provider.sources.nodes import daemon_set_findings_in
+
+            others += daemon_set_findings_in(self.files, self.fleet)
         if self.worked_out:
             others = [*self.worked_out.findings, *others]
             return report(self.fleet, self.worked_out.not_worked_out, self.settings, others)

@@ -9,7 +9,8 @@ from tests.support.commands import run, run_on
 from tests.support.pods import UNSCHEDULABLE, create_for_now, pod, sized, spec, workload
 from tests.support.world import World
 
-PRICE = "capi-provider.cluster.x-k8s.io/hourly-price"
+OURS = "capi-provider.cluster.x-k8s.io/"
+PRICE = f"{OURS}hourly-price"
 BUILD = Builder()
 
 
@@ -149,6 +150,31 @@ def test_why_names_the_workloads_that_will_keep_their_node():
     assert 'CronJob shop/report has the emptyDir "scratch"' in result.words
     assert f"annotate its pod template with {SAFE}-local-volumes: scratch" in result.words
     assert f'Deployment shop/pinned has the annotation {SAFE}: "false"' in result.words
+
+
+def test_check_warns_if_daemon_sets_alone_keep_a_group_s_nodes():
+    groups = {
+        "small": {"annotations": sized(memory="4Gi")},
+        "large": {"annotations": sized()},
+        "tainted": {"annotations": sized(memory="4Gi", taints="team=a:NoSchedule")},
+        "fixed": {"annotations": sized(memory="4Gi"), "min_size": 10, "replicas": 10},
+        "accepted": {"annotations": sized(memory="4Gi") | {f"{OURS}accept": "daemonsets-pin-node"}},
+    }
+    daemons = [
+        workload("DaemonSet", "logs", spec({"memory": "2Gi"})),
+        workload("DaemonSet", "scanner", spec(limits={"memory": "1Gi"})),
+    ]
+
+    def found(*more):
+        rows = run_on([*BUILD.aws(groups), *daemons, *more], "check", "-o", "json").json
+        return {(row["group"].rpartition("/")[2], row["severity"]): row for row in rows if "daemonsets" in row["code"]}
+
+    warned = found()
+
+    assert warned.keys() == {("small", "warning"), ("accepted", "info")}
+    assert "75% of a node's memory is requested by DaemonSets logs and scanner" in warned["small", "warning"]["message"]
+    assert not found(workload("Deployment", "autoscaler", autoscaler("--ignore-daemonsets-utilization")))
+    assert found(workload("DaemonSet", "logs")).keys() == {("", "info")}
 
 
 def test_it_finds_its_autoscaler_and_answers_the_rest_without_a_permission(world, planes):
