@@ -7,11 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import islice
-from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
 
@@ -24,7 +28,10 @@ from provider.sandbox.process import isolated_environment
 _GROUP_SIZE = 50
 _DAEMON_SETS = 4
 _REPLICAS = 40
-_OBJECTS_PER_FILE = 4000
+_BATCH = 100
+_ETCD_FOLDERS = {"Node": "minions", "Machine": f"{crds.GROUP}/machines"}
+_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
+_RUNNING = {"phase": "Running", "conditions": [{"type": each, "status": "True"} for each in _CONDITIONS]}
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -62,7 +69,7 @@ def workloads(node_count: int, pod_count: int) -> Iterator[Json]:
             budget = {"spec": {"maxUnavailable": 20, "selector": selector}, "status": {"disruptionsAllowed": 20}}
             yield _object("policy/v1", "PodDisruptionBudget", name) | budget
         elif number % 100 == 4:
-            spec["volumes"] = [{"name": "scratch", "emptyDir": {}}]
+            spec["volumes"] += [{"name": "scratch", "emptyDir": {}}]
         yield from _workload("ReplicaSet", name, spec, slots[first : first + _REPLICAS])
 
 
@@ -79,7 +86,12 @@ def _spec(cpu: str, memory: str) -> Json:
         "ports": [{"containerPort": 8080}],
         "resources": {"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}},
     }
-    return {"containers": [container]}
+    tolerations = [
+        {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+        for key in ("not-ready", "unreachable")
+    ]
+    token = {"name": "kube-api-access", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
+    return {"containers": [container], "tolerations": tolerations, "volumes": [token]}
 
 
 def _workload(kind: str, name: str, spec: Json, node_names: list[str]) -> Iterator[Json]:
@@ -89,10 +101,10 @@ def _workload(kind: str, name: str, spec: Json, node_names: list[str]) -> Iterat
     owners = [{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}]
     for number, node in enumerate(node_names):
         pod = _object("v1", "Pod", f"{name}-{number}", labels=labels, ownerReferences=owners)
-        yield pod | {"spec": spec | {"nodeName": node}}
+        yield pod | {"spec": spec | {"nodeName": node}, "status": _RUNNING}
 
 
-def measure(what: str, source: list[str], node_count: int) -> None:
+def measure(source: list[str], node_count: int) -> None:
     command = [sys.executable, "-m", "provider", "why", "--nodes", "-o", "json", *source]
     with tempfile.TemporaryFile() as out:
         start = time.monotonic()
@@ -105,40 +117,44 @@ def measure(what: str, source: list[str], node_count: int) -> None:
         raise click.ClickException(f"why should judge {node_count} Nodes, but judged {len(rows)}")
     first_reasons = Counter(row["reasons"][0]["code"] if row["reasons"] else "removable" for row in rows)
     cpu = usage.ru_utime + usage.ru_stime
-    print(f"{what}  CPU {cpu:.1f} s  wall {wall:.1f} s  peak {usage.ru_maxrss / 1024:.0f} MiB  {dict(first_reasons)}")
+    print(f"CPU {cpu:.1f} s  wall {wall:.1f} s  peak {usage.ru_maxrss / 1024:.0f} MiB  {dict(first_reasons)}")
 
 
-def write_files(folder: Path, node_count: int, pod_count: int) -> None:
-    owners: list[Json] = []
+def store_directly(plane: ControlPlane, manifests: list[Json]) -> None:
+    """Writes the objects into the sandbox's etcd, in one transaction of at most 128."""
 
-    def create(manifest: Json) -> Json:
-        owners.append(manifest | {"metadata": manifest["metadata"] | {"uid": manifest["metadata"]["name"]}})
-        return owners[-1]
+    def put(manifest: Json) -> Json:
+        metadata = manifest["metadata"] | {"uid": str(uuid.uuid4()), "creationTimestamp": "2026-01-01T00:00:00Z"}
+        folder = _ETCD_FOLDERS.get(manifest["kind"], f"{manifest['kind'].lower()}s")
+        key = "/".join(filter(None, ("/registry", folder, metadata.get("namespace"), metadata["name"])))
+        entry = {"key": key, "value": json.dumps(manifest | {"metadata": metadata})}
+        return {"requestPut": {field: b64encode(text.encode()).decode() for field, text in entry.items()}}
 
-    for name, manifests in (("nodes", nodes(node_count, create)), ("pods", workloads(node_count, pod_count))):
-        number = 0
-        while items := list(islice(manifests, _OBJECTS_PER_FILE)):
-            (folder / f"{name}-{number}.json").write_text(json.dumps({"kind": "List", "items": items}))
-            number += 1
-    (folder / "groups.json").write_text(json.dumps({"kind": "List", "items": owners}))
+    with closing(HTTPConnection(urlsplit(plane.etcd_url).netloc)) as connection:
+        connection.request("POST", "/v3/kv/txn", json.dumps({"success": [put(each) for each in manifests]}))
+        if (reply := connection.getresponse()).status != 200:
+            raise click.ClickException(f"etcd answered {reply.status}: {reply.read().decode()}")
 
 
 @click.command()
 @click.option("--nodes", "node_count", default=2000, show_default=True)
 @click.option("--pods", "pod_count", default=40000, show_default=True)
-@click.option("--live", is_flag=True, help="From the sandbox's API server, in place of JSON files. It takes minutes.")
-def main(node_count: int, pod_count: int, live: bool) -> None:
-    if not live:
-        with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), node_count, pod_count)
-            measure("files", ["-f", folder], node_count)
-        return
+@click.option(
+    "--quick",
+    is_flag=True,
+    help="Write the objects straight into etcd, which saves minutes. They are then stored as JSON, which the API "
+    "server lists more slowly, so the wall time is too high.",
+)
+def main(node_count: int, pod_count: int, quick: bool) -> None:
     with ControlPlane() as plane, ThreadPoolExecutor(16) as pool:
         crds.install(plane.api)
         for manifests in (nodes(node_count, plane.api.create), workloads(node_count, pod_count)):
-            while batch := list(islice(manifests, 500)):  # a child's peak memory starts at that of its parent
-                list(pool.map(plane.api.create, batch))
-        measure("live", ["--kubeconfig", str(plane.kubeconfig())], node_count)
+            while batch := list(islice(manifests, _BATCH)):  # a child's peak memory starts at that of its parent
+                if quick:
+                    store_directly(plane, batch)
+                else:
+                    list(pool.map(plane.api.create, batch))
+        measure(["--kubeconfig", str(plane.kubeconfig())], node_count)
 
 
 if __name__ == "__main__":

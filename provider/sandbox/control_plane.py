@@ -41,7 +41,7 @@ class ControlPlane:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="capi-provider-")))
             self.certificates = certificates.issue(self.folder / "pki")
             self.api = Api(self.url, self.certificates.ca, self.tokens[ADMIN])
-            etcd_url = f"http://{LOOPBACK}:{free_port()}"
+            self.etcd_url = etcd_url = f"http://{LOOPBACK}:{free_port()}"
             store = Process("etcd", [etcd, *self._etcd_flags(etcd_url)], self.folder / "etcd.log")
             self._apiserver = Process(
                 "kube-apiserver", [apiserver, *self._apiserver_flags(etcd_url)], self.folder / "apiserver.log"
