@@ -112,7 +112,8 @@ def _pieces(template: str) -> Iterator[tuple[str, str | None]]:
 class _Parser:
     def __init__(self, template: str) -> None:
         self._pieces = _pieces(template)
-        self._declared = {"$"}
+        self._declared = dict.fromkeys("$")
+        """The variables in scope, in the order of their declaration."""
 
     def nodes(self, depth: int, *, in_range: bool) -> tuple[list[Node], str]:
         """Parses up to the next `end` or `else`, and returns that action too."""
@@ -137,7 +138,7 @@ class _Parser:
         return nodes, ""
 
     def _block(self, action: str, depth: int, *, in_range: bool) -> Block:
-        keyword, outside = _keyword(action), self._declared
+        keyword, outside = _keyword(action), len(self._declared)
         pipeline = self._action(action, skip=len(keyword))
         body, closer = self.nodes(depth, in_range=in_range or keyword == "range")
         otherwise: list[Node] = []
@@ -146,7 +147,8 @@ class _Parser:
         elif _keyword(closer) == "else" and _keyword(chained := closer[4:].strip()) == keyword != "range":
             otherwise, closer = [self._block(chained, depth + 1, in_range=in_range)], "end"
         _check_end(action, closer)
-        self._declared = outside
+        while len(self._declared) > outside:
+            self._declared.popitem()
         return Block(keyword, pipeline, body, otherwise)
 
     def _named_template(self, action: str, depth: int) -> None:
@@ -156,7 +158,7 @@ class _Parser:
         if head.end() < len(action):
             self._action(action, skip=head.end())
         if head[1] != "template":
-            outside, self._declared = self._declared, {"$"}
+            outside, self._declared = self._declared, dict.fromkeys("$")
             _check_end(action, self.nodes(depth, in_range=False)[1])
             self._declared = outside
 
@@ -165,7 +167,7 @@ class _Parser:
         text, variables = action[skip:].strip(), tuple[str, ...]()
         if declaration := _DECLARATION.match(text):
             text, variables = text[declaration.end() :], tuple(filter(None, declaration.group(1, 2)))
-            self._declared = self._declared.union(variables)
+            self._declared |= dict.fromkeys(variables)
         try:
             if len(variables) > 1 and _keyword(action) != "range":
                 raise ValueError("only range declares two variables")

@@ -31,6 +31,27 @@ def only_ours(world):
     return f"--node-group-auto-discovery=clusterapi:namespace={world.namespace}"
 
 
+def test_a_device_class_can_provide_a_resource_once_the_node_has_a_slice(world, controllers):
+    def answer():
+        arguments = ("-n", world.namespace, "-o", "json", only_ours(world), "--kubeconfig", world.plane.kubeconfig())
+        return codes(answers(run("why", *arguments))["p"]["workers"])
+
+    needy = pending(world, "p", spec(limits={"deviceclass.resource.kubernetes.io/gpus": 1}))
+    world.create(world.build.aws(replicas=1), needy)
+    controllers.settle()
+    before = answer()
+    node = world.all("Machine")[0]["status"]["nodeRef"]["name"]
+    devices = {
+        "driver": "example.com",
+        "nodeName": node,
+        "pool": {"name": "a", "generation": 1, "resourceSliceCount": 1},
+    }
+    body = manifest("resource.k8s.io/v1", "ResourceSlice", world.namespace, None, {"spec": devices})
+    world.api.request("POST", "/apis/resource.k8s.io/v1/resourceslices", body)
+
+    assert (before, answer()) == (["resources"], ["not-judged"])
+
+
 def test_it_reads_pods_from_the_workload_cluster_and_writes_nothing(world, planes):
     world.create(world.build.aws({"a": {"zone": ZONES[0]}, "b": {"zone": ZONES[1]}, "c": {}}, annotations=sized()))
     backed_off = {"name": world.build.id("c"), "scaleUp": {"status": "Backoff"}}

@@ -18,6 +18,7 @@ from tests.support.classes import SPEC, elaborate, offline, operation, patch, va
 from tests.support.commands import EXAMPLES, ROOT, run, run_on
 from tests.support.template_cases import CASES, VARIABLES
 from tests.support.waiting import eventually
+from tests.topology.test_groups import FINDINGS
 
 STOCK = ROOT.parent / "shared" / "manifests" / "aws-class.yaml"
 GATES = "ClusterTopology=true,MachineTaintPropagation=true,MachineSetPreflightChecks=false"
@@ -57,8 +58,28 @@ def live():
         install_providers(plane.api)
         manager.start()
         manager.wait_until(lambda: fetch(f"http://{health}/readyz")[0] == 200)
+        validate_classes(plane.api, client)
         yield plane
         sys.stderr.write(manager.output()[-6000:])  # shown only for a test that failed
+
+
+def validate_classes(api, client):
+    path = "/validate-cluster-x-k8s-io-v1beta2-clusterclass"
+    rule = {
+        "operations": ["CREATE"],
+        "apiGroups": [crds.GROUP],
+        "apiVersions": ["v1beta2"],
+        "resources": ["clusterclasses"],
+    }
+    webhook = {
+        "name": "classes.example.com",
+        "clientConfig": client | {"url": client["url"].replace("/convert", path)},
+        "rules": [rule],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    body = manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "classes", None)
+    api.request("POST", f"/apis/{body['apiVersion']}/validatingwebhookconfigurations", body | {"webhooks": [webhook]})
 
 
 def install_providers(api):
@@ -142,6 +163,26 @@ def test_the_offline_group_equals_the_live_one(live, namespace, tmp_path):
     for files in (objects, clusters):  # the cluster supplies a class that the files lack
         same = run_on(files, "diff", "--kubeconfig", live.kubeconfig(), "-n", namespace)
         assert (same.out, "ClusterClass" in same.err) == ("no differences\n", False)
+
+
+def test_a_class_is_reported_exactly_if_the_webhook_rejects_it(live, tmp_path):
+    def is_rejected(objects):
+        try:
+            live.api.request(
+                "POST", f"/apis/{crds.GROUP}/v1beta2/namespaces/default/clusterclasses?dryRun=All", objects[0]
+            )
+        except ApiError:
+            return True
+        return False
+
+    def is_reported(objects):
+        return any("will reject ClusterClass" in each.message for _, each in offline(objects, tmp_path).findings())
+
+    wanted = (f"{crds.GROUP}/v1beta2", "ClusterClass")
+    cases = {name: each for name, (each, _) in FINDINGS.items() if (each[0]["apiVersion"], each[0]["kind"]) == wanted}
+    eventually(lambda: is_rejected(cases["index in a replace"]))
+
+    assert {name for name in cases if is_reported(cases[name])} == {name for name in cases if is_rejected(cases[name])}
 
 
 def node(explained):
