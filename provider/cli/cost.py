@@ -150,7 +150,7 @@ def _print_cheaper_types(groups: list["NodeGroup"], names: dict[str, str]) -> No
     from provider.fit.words import listed
 
     users = defaultdict(list)
-    for group in groups:
+    for group in (each for each in groups if not each.state.overrides.vacate):
         blueprint = group.state.blueprint
         catalogue, labels = blueprint.cloud.catalogue, blueprint.launch.hardware.labels
         if catalogue and INSTANCE_TYPE in labels and not accelerators(group.template.capacity):

@@ -97,14 +97,14 @@ def money(amount: float | None) -> str:
 
 
 def _of_group(old: Outline | None, new: Outline | None) -> Iterator[Difference]:
-    if all(each.monthly for each in (old, new) if each):
+    sides = [each for each in (old, new) if each]
+    if all(each.monthly for each in sides):
         for key in ("min", "max"):
             cost_before, cost_after = (each and money(getattr(each.monthly, key)) for each in (old, new))
             if cost_before != cost_after and {cost_before, cost_after} != {None, money(0)}:
-                [*_, group_id] = (each.id for each in (old, new) if each)
-                yield Difference(group_id, Part.COST, key, cost_before, cost_after, False)
+                yield Difference(sides[-1].id, Part.COST, key, cost_before, cost_after, False)
     if not (old and new):
-        for only in filter(None, (old, new)):
+        for only in sides:
             effect = Effect.SPOT_ADDED if new and new.spot else None
             yield Difference(only.id, Part.GROUP, None, old and old.summary, new and new.summary, new is None, effect)
         return

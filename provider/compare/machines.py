@@ -106,7 +106,7 @@ def _template_changes(old: MachineInputs, new: MachineInputs) -> Iterator[_Chang
     else:
         rolls = Effect.REPLACED_ON_DELETE if new.replaces_on_delete else Effect.REPLACED
     if old.market and new.market and old.market != new.market and _are_comparable(old, new):
-        (edits.get("machine") or rolling).insert(0, ("market", old.market, new.market))
+        edits.get("machine", rolling).insert(0, ("market", old.market, new.market))
     effects = {"machine": Effect.REJECTED, "bootstrap": rolls if rolling else Effect.NEW_MACHINES_ONLY}
     yield from (_Change(rolls, *each) for each in rolling)
     for role, found in edits.items():

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from provider.capi.annotations import Bounds, SharedMax, bounds_keys, read_overrides
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.scalables import GroupId
 from provider.compare.differences import Comparison, Effect, Outline, TotalCost, differences, money, outline_of
 from provider.compare.machines import MachineInputs, machine_differences
+from provider.fleet.caps.cap import Cap, Cause
 from provider.fleet.checks.report import Reported
 from provider.fleet.cost import monthly, total
 from provider.fleet.fleet import Fleet
@@ -64,7 +67,9 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
     bare = {(c.namespace, c.name) for side in (old, new) for c in side.without_class if isinstance(c, Cluster)}
     bare = {cluster for cluster in bare if settings.covers(*cluster)}
     entries = (key for key, each in old.machines.items() if each.topology and tuple(key.split("/")[1:3]) in bare)
-    for key in sorted({*before, *after, *entries} & old.machines.keys()):
+    compared = {*before, *after, *entries}
+    notes += _outside_node_groups(old, new, compared, whole=only is None)
+    for key in sorted(compared & old.machines.keys()):
         if key in new.machines or key not in after:
             found += machine_differences(old.machines[key], new.machines.get(key))
     found.sort(key=lambda each: [*Effect, None].index(each.effect))
@@ -73,7 +78,7 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
 
 def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None = None) -> TotalCost:
     sides = [[g for g in side.fleet.groups.values() if only is None or cluster_of(g) in only] for side in (old, new)]
-    before, after = map(total, sides)
+    before, after = (total(map(_settled, groups)) for groups in sides)
     sentence = (
         f"All groups cost {money(before.monthly.min)} -> {money(after.monthly.min)} a month at min, and "
         f"{money(before.monthly.max)} -> {money(after.monthly.max)} at max, within their shared limits. "
@@ -85,6 +90,23 @@ def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None = None)
     if old.without_class or new.without_class:
         sentence += " The groups of a Cluster whose ClusterClass is missing are not counted."
     return TotalCost(sentence)
+
+
+def _settled(group: NodeGroup) -> NodeGroup:
+    """Caps follow a group's size, which files do not tell. So they are left out, and a vacated group has its min."""
+    vacated = group.avoidance and group.avoidance.vacated
+    return structs.replace(group, caps=(Cap(Cause.AVOIDED, group.state.bounds.min, ""),) if vacated else ())
+
+
+def _outside_node_groups(old: Side, new: Side, compared: Collection[str], *, whole: bool) -> Iterator[str]:
+    """Notes on the Machines of what is not autoscaled. With `whole`, both sides speak for the same Clusters."""
+    for key, was in old.machines.items():
+        now = new.machines.get(key)
+        is_selected = now.id in new.fleet.left_out if now else whole and was.id in old.fleet.left_out
+        if is_selected and key not in compared:
+            effects = {each.effect for each in machine_differences(was, now)}
+            if effect := next((each for each in (Effect.REMOVED, Effect.REPLACED) if each in effects), None):
+                yield f"{was.id} is no node group, so it is not listed, but Machines of it are {effect}"
 
 
 def cluster_of(group: NodeGroup) -> ClusterId:
@@ -102,7 +124,9 @@ def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | No
         key = entry_key(scalable.id.kind, cluster_of(group), entry) if entry else group.id
         shared_max = state.share and SharedMax(state.share.set_id.name, state.share.max)
         outline = outline_of(group.id, Bounds(low, high), template)
-        outlines[key] = outline._replace(shared_max=shared_max, spot=pool.hardware.spot, monthly=monthly(group))
+        outlines[key] = outline._replace(
+            shared_max=shared_max, spot=pool.hardware.spot, monthly=monthly(_settled(group))
+        )
     return outlines
 
 

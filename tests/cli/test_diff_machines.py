@@ -52,6 +52,7 @@ def with_new_template(**spec):
             ],
         ),
         (one_group(zone=ZONES[1]), [("replaced", "failureDomain", ZONES[0], ZONES[1])]),
+        (one_group({"spotMarketOptions": {}}), [("rejected", "market", "on-demand", "spot")]),
         (one_group(IMAGE), [("rejected", "AWSMachineTemplate ami.id", None, "ami-2")]),
         (
             one_group(config={"preKubeadmCommands": ["login s3cret"]}),
@@ -180,6 +181,25 @@ def test_the_cost_is_given_at_min_and_max_and_the_total_respects_a_shared_limit(
             "73.00 -> 146.00 a month at min, and 876.00 -> 1752.00 at max"
             in diff(pool("0.1"), pool("0.2"), *output).words
         )
+
+
+@pytest.mark.parametrize("annotation", ["vacate", "avoid-zones"])
+def test_the_size_of_a_closed_group_is_no_change_of_cost(diff, annotation):
+    kind, value = ("MachineDeployment", "true") if annotation == "vacate" else ("Cluster", ZONES[0])
+    closed = {"metadata": {"annotations": {OURS + annotation: value}}}
+    running, written = (edited(BUILD.aws(replicas=replicas), kind, closed) for replicas in (4, None))
+
+    assert diff(running, written, "-o", "json").json == []
+
+
+def test_a_deployment_that_is_not_autoscaled_does_not_lose_its_machines_in_silence(diff):
+    fixed = BUILD.aws(min_size=None, max_size=None, replicas=3)
+
+    upgraded = diff(fixed, edited(fixed, "MachineDeployment", machine_spec(version="v1.99.0")))
+
+    assert (upgraded.status, "Machines of it are replaced" in upgraded.words) == (0, True)
+    assert "Machines of it are removed" in diff(fixed, fixed[:-1]).words
+    assert diff(fixed, fixed).err == ""
 
 
 def test_an_unknown_price_is_not_a_saving(diff):
