@@ -35,20 +35,15 @@ def render(
       kustomize build prod | capi-provider render -f -
       capi-provider render -f source --write rendered/prod.yaml
     """
-    import msgspec
-
-    from provider.capi.spread import SPREAD
     from provider.kube.manifests import Manifests
     from provider.kube.yaml_documents import dump_documents
     from provider.sources.snapshot import render_files
-    from provider.spread.written import misplaced_spreads, read_only
+    from provider.spread.written import check_spreads_are_read, read_only
 
     settings = read_settings(SourceOptions(files))
     source = Manifests(files, namespace, exclude)
     _check_input(source, target)
-    for each in misplaced_spreads(source, settings.kinds.group):
-        problem = f"{SPREAD} works only in the metadata of a MachineDeployment, a MachinePool or a topology entry"
-        raise FileError(*each.location("metadata.name"), f"{problem}; move it there from this {each.kind[1]}")
+    check_spreads_are_read(source, settings.kinds.group)
     others = read_only(Manifests(reference, namespace, exclude), source, settings.kinds.group)
     rendered, problems, notes = render_files(source.with_objects(source.objects + others), settings, dumps=True)
     for _, finding in problems:
@@ -59,11 +54,11 @@ def render(
     if problems:
         sys.exit(2)
     unprinted = set(map(id, others))
-    output = dump_documents([msgspec.json.decode(o.document.json) for o in rendered.objects if id(o) not in unprinted])
+    output = dump_documents([each.document for each in rendered.objects if id(each) not in unprinted])
     if target:
         _write(target, output, rendered, settings.kinds.group)
     else:
-        click.echo(output, nl=False)
+        click.echo(output.encode(), nl=False)  # UTF-8, whatever the locale
     for note in notes:
         text.note(f"note: {note}")
 

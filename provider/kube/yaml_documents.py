@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -27,43 +28,69 @@ _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\n{}\[\]]|[-+.\w]+')
 _WORDS = {"true": True, "false": False, "null": None}
 # Checks the grammar only: its hooks throw the values away.
 _VALIDATOR = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
-_NOT_TEXT_IN_GO = re.compile(r"([yYnN]|[-+]?[0-9._]+([eE][-+]?[0-9]+)?|0[oOXB]\w+)$")
+# What Go's or Python's parser may take for a boolean, a number or a date. Both ignore underscores in a number.
+_AMBIGUOUS = re.compile(
+    r"[yYnN]|[-+]?0[oOxXbB]\w+|[-+]?(?=[0-9.])[0-9_]*+(:[0-5]?[0-9])*(\.[0-9_]*)?([eE][-+0-9_]+)?"
+    r"|[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([Tt ].*)?"
+)
+_UNICODE_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 _MAPPING = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
 _SEQUENCE = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()
 _RESOLVER, _CONSTRUCTOR = yaml.resolver.Resolver(), yaml.constructor.SafeConstructor()
 
 
+class _WithUnquoted(Document):
+    """A document in which text such as y or 1e3 never has quotes. Printed with quotes, it could change its meaning."""
+
+    unquoted: frozenset[str]
+
+    @classmethod
+    def of(cls, document: Document, unquoted: frozenset[str]) -> Document:
+        marked = cls(*document)
+        marked.unquoted = unquoted
+        return marked
+
+    def members(self) -> Iterator[Document]:
+        return (self.of(each, self.unquoted) for each in super().members())
+
+    def fields(self) -> dict[str, Document]:
+        return {key: self.of(each, self.unquoted) for key, each in super().fields().items()}
+
+
 def dump_documents(documents: list[Any]) -> str:
-    """From events, which takes a fraction of the time that PyYAML's representer does."""
+    """Takes values, or Documents that were read. It is much faster than PyYAML's representer."""
     events: list[yaml.Event] = [yaml.StreamStartEvent()]
     for document in documents:
         events.append(yaml.DocumentStartEvent())
-        _add_events(document, events)
+        value = msgspec.json.decode(document.json) if isinstance(document, Document) else document
+        _add_events(value, document.unquoted if isinstance(document, _WithUnquoted) else frozenset(), events)
         events.append(yaml.DocumentEndEvent())
-    return str(yaml.emit([*events, yaml.StreamEndEvent()], Dumper=yaml.CSafeDumper, width=2**31 - 1))
+    events.append(yaml.StreamEndEvent())
+    return str(yaml.emit(events, Dumper=yaml.CSafeDumper, width=2**31 - 1, allow_unicode=True))
 
 
-def _add_events(value: Any, events: list[yaml.Event]) -> None:
+def _add_events(value: Any, unquoted: frozenset[str], events: list[yaml.Event]) -> None:
     if isinstance(value, dict | list | tuple):
         start, end = _MAPPING if isinstance(value, dict) else _SEQUENCE
         events.append(start)
         for item in chain.from_iterable(value.items()) if isinstance(value, dict) else value:
-            _add_events(item, events)
+            _add_events(item, unquoted, events)
         events.append(end)
     else:
-        events.append(_scalar_event(value))
+        events.append(_scalar_event(value, value in unquoted))
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _scalar_event(value: Any) -> yaml.ScalarEvent:
-    """Text is quoted where Python's or Go's parser would take it for something else, such as y and 1e3."""
+def _scalar_event(value: Any, unquoted: bool) -> yaml.ScalarEvent:
+    """Text is quoted where a parser would take it for something else, unless the user wrote it without quotes."""
     if not isinstance(value, str):
         text = yaml.representer.SafeRepresenter().represent_data(value).value
         return yaml.ScalarEvent(None, None, (True, False), text)
     tag = _RESOLVER.resolve(yaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
-    plain = tag == _TAG + "str" and not _NOT_TEXT_IN_GO.match(value)
-    # The emitter falls back to quotes where a block would change the text.
-    return yaml.ScalarEvent(None, None, (plain, True), str(value), style="|" if "\n" in value else None)
+    plain = unquoted or (tag == _TAG + "str" and not _AMBIGUOUS.fullmatch(value))
+    # The emitter falls back to quotes where a block would change the text, except for these line breaks.
+    style = '"' if _UNICODE_LINE_BREAK.search(value) else "|" if "\n" in value else None
+    return yaml.ScalarEvent(None, None, (plain, True), str(value), style=style)
 
 
 def load_documents(content: bytes | str, origin: str, *, go_scalars: bool = False) -> list[Any]:
@@ -97,12 +124,15 @@ def _read_if_json(content: bytes | str) -> list[Document] | None:
 def _read_yaml(content: bytes | str, go_scalars: bool) -> list[Document]:
     """Builds documents from parser events, since libyaml's own composer overflows the stack on deep nesting."""
     builder = DocumentBuilder()
+    unquoted: dict[str, bool] = {}
     try:
         event: Any
         for event in iter(yaml.CSafeLoader(content).get_event, None):
             kind, line = type(event), event.start_mark.line + 1
             if kind is yaml.ScalarEvent:
-                builder.scalar(_scalar(event, line, go_scalars), line, event.anchor)
+                builder.scalar(value := _scalar(event, line, go_scalars), line, event.anchor)
+                if type(value) is str and _AMBIGUOUS.fullmatch(value):
+                    unquoted[value] = unquoted.get(value, True) and event.implicit[0] and not event.tag
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 is_mapping = kind is yaml.MappingStartEvent
                 if event.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
@@ -112,6 +142,9 @@ def _read_yaml(content: bytes | str, go_scalars: bool) -> list[Document]:
                 builder.end()
             elif kind is yaml.AliasEvent:
                 builder.alias(event.anchor, line)
+            elif kind is yaml.DocumentEndEvent and unquoted:
+                always = frozenset(filter(unquoted.get, unquoted))
+                builder.documents[-1], unquoted = _WithUnquoted.of(builder.documents[-1], always), {}
     except yaml.MarkedYAMLError as failure:
         start, mark = failure.context_mark, failure.problem_mark
         context = f" ({failure.context}, from line {start.line + 1})" if failure.context and start else ""

@@ -95,6 +95,8 @@ class Members:
     def _defaults(self) -> Choices:
         original, (_, listed, _), placement = self.original, self.spread.listed, self._state.blueprint.launch.placement
         check_can_be_placed(self._state.blueprint.cloud, original.name)
+        if not (listed or placement.failure_domains):
+            raise InputError(f"zones: the files do not tell which zones {original.name} can use; list them")
         zones = choose_zones(listed, placement, original.name, "zones")
         if wrong := [zone for zone in self.spread.retire.zones if not re.fullmatch(placement.domain_pattern, zone)]:
             raise InputError(f"retire.zones: {wrong[0]!r} is no zone of the region")

@@ -26,7 +26,7 @@ def member_name(group: str, member: Member, cluster: str = "") -> str:
 
 
 def template_name(group: str, template: Manifest, offer: Offer | None = None) -> str:
-    """Only the spec is hashed, so a new label or a new API version of the template replaces no Machine."""
+    """Only the spec is hashed, so a change of the template's own metadata or apiVersion replaces no Machine."""
     stem = _joined(group, offer.instance_type, offer.market) if offer else _joined(group)
     return _ending_in(stem, digest([group, template["kind"], template["spec"]])[:_HASH_LENGTH], _LABEL_LENGTH)
 

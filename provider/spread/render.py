@@ -20,7 +20,7 @@ from provider.fleet.node_group import NodeGroup
 from provider.kube.documents import Keys, keys_of
 from provider.kube.manifests import FileObject, Location, Manifest, Manifests
 from provider.kube.objects import Kind
-from provider.model.errors import InputError
+from provider.model.errors import FileError, InputError
 from provider.model.findings import Code, error
 from provider.model.places import Place, within
 from provider.spread.entries import EntryCopier, entry_key
@@ -242,7 +242,11 @@ class _Renderer:
                 check = each.manifest()
                 cluster = str(dig(check, ("spec", "clusterName")))
                 if owner := _select_members(dig(check, ("spec", "selector")), names, (key.namespace, cluster)):
-                    check["metadata"].setdefault("annotations", {})[SPREAD_OF] = owner
+                    metadata = check.get("metadata")
+                    if not (isinstance(metadata, dict) and isinstance(metadata.setdefault("annotations", {}), dict)):
+                        problem = "a MachineHealthCheck's metadata and annotations must be mappings"
+                        raise FileError(*each.location("metadata.annotations"), problem)
+                    metadata["annotations"][SPREAD_OF] = owner
                     replaced[key] = [FileObject.generated(check, each.location)]
         return replaced
 

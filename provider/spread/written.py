@@ -1,5 +1,6 @@
 """Finds groups and topology entries as they are written in files, by an annotation that they have."""
 
+from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
 from provider.capi.spread import SPREAD, SPREAD_OF
 from provider.kube.documents import Keys
 from provider.kube.manifests import FileObject, Manifest, Manifests
+from provider.model.errors import FileError
 from provider.topology.objects import dig
 
 WORKERS = ("spec", "topology", "workers")
@@ -107,10 +109,20 @@ def dropped_members(old: Manifests, new: Manifests, api_group: str) -> list[str]
     return [each.name for each in members if each.id not in kept and each.annotation(VACATE) != "true"]
 
 
-def misplaced_spreads(files: Manifests, api_group: str) -> Iterator[FileObject]:
-    """Cluster API's objects that have the annotation where nothing is rendered from it."""
-    holders = {each.holder for each in written_groups(files, api_group, SPREAD)}
+def check_spreads_are_read(files: Manifests, api_group: str) -> None:
+    """Raises for an annotation from which nothing would be rendered, since its members would then be pruned."""
+    read = Counter(each.holder for each in written_groups(files, api_group, SPREAD))
     for each in files.objects:
-        unread = each.kind[0].endswith(api_group) and each.mentions(SPREAD) and object_key(files, each) not in holders
-        if unread and not dig(each.manifest(), ("metadata", "uid")):  # a cluster copies annotations to other objects
-            yield each
+        if not (each.kind[0].endswith(api_group) and each.mentions(SPREAD)):
+            continue
+        if dig(each.manifest(), ("metadata", "uid")):  # a cluster copies annotations to other objects
+            continue
+        written = bytes(each.document.json)
+        if f'"{SPREAD}":null'.encode() in written:
+            problem = "has no value; write `|` after the key, and indent the lines below it"
+        elif written.count(f'"{SPREAD}":'.encode()) > read[object_key(files, each)]:
+            problem = "works only in the metadata of a MachineDeployment, a MachinePool or a topology entry; move it"
+            problem += f" there from this {each.kind[1]}"
+        else:
+            continue
+        raise FileError(*each.location("metadata.name"), f"{SPREAD} {problem}")

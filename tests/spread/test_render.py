@@ -2,6 +2,7 @@
 
 import copy
 import re
+from textwrap import indent
 
 import pytest
 import yaml
@@ -13,7 +14,7 @@ from provider.sandbox.controllers.nodes import aws_template_status
 from provider.spread.annotation import Member
 from provider.spread.names import member_name, template_name
 from provider.spread.pool_plan import CAPACITY_TYPE, Offer
-from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, manifest
+from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, manifest, merged
 from tests.support.commands import ROOT, run, run_on
 from tests.support.in_process import snapshot_of
 from tests.support.predictions import OURS, TYPE, ZONE, other_cloud
@@ -69,13 +70,28 @@ def test_a_pool_is_added_and_the_original_stays_with_its_machines(version):
 
 
 def test_other_objects_keep_their_meaning():
-    text = (
-        "apiVersion: v1\nkind: X\nspec: {a: 1e+06, b: 0o644, c: 0644, d: '1e+06', e: 2026-01-01, f: 1.5, g: [], h: ''}"
-    )
+    text = "apiVersion: v1\nkind: X\nspec: {a: 1e+06, b: 0o644, c: 0644, d: '1e+06', f: 1.5, g: [], h: ''}"
 
     (printed,) = run("render", "-f", "-", stdin=text.encode()).documents
 
-    assert list(printed["spec"].values()) == [1000000, 420, 420, "1e+06", "2026-01-01", 1.5, [], ""]
+    assert list(printed["spec"].values()) == [1000000, 420, 420, "1e+06", 1.5, [], ""]
+
+
+@pytest.mark.parametrize("quote", ["", "'"])
+def test_what_parsers_disagree_on_is_printed_as_it_was_written(quote):
+    values = ["y", "N", "1e3", "1e-3", "1.5e3", "-.5", "08", "0X1F", "+0o7", "1e_3", "1:30", "2026-1-1"]
+    text = "apiVersion: v1\nkind: X\nspec:\n" + "".join(f"- {quote}{each}{quote}\n" for each in values) + "- café\n"
+    in_a_list = "apiVersion: v1\nkind: List\nitems:\n-\n" + indent(text, "  ")
+
+    assert run("render", "-f", "-", stdin=f"{text}---\n{in_a_list}".encode()).out == f"{text}---\n{text}"
+
+
+def test_a_group_that_was_spread_for_want_of_a_zone_passes_strict():
+    objects = other_cloud(
+        BUILD, "GCP", {"instanceType": "n2-standard-4"}, zone=None, annotations=spread_of({"zones": ["us-east1-b"]})
+    )
+
+    assert "no-single-zone" not in run_on(objects, "check").out
 
 
 def test_names_and_hashes_are_those_that_were_released():
@@ -186,6 +202,13 @@ def test_the_defaults_are_the_groups_own_and_its_set_is_kept():
 
 
 NAME = "cluster.x-k8s.io/deployment-name"
+HEALTH_CHECK = manifest(
+    "cluster.x-k8s.io/v1beta2",
+    "MachineHealthCheck",
+    "check",
+    "default",
+    {"spec": {"clusterName": "test", "selector": {"matchLabels": {NAME: "workers"}}}},
+)
 
 
 @pytest.mark.parametrize(
@@ -200,8 +223,7 @@ NAME = "cluster.x-k8s.io/deployment-name"
     ],
 )
 def test_a_health_check_treats_the_members_as_it_did_the_group(cluster, selector, changed):
-    spec = {"spec": {"clusterName": cluster, "selector": selector}}
-    check = manifest("cluster.x-k8s.io/v1beta2", "MachineHealthCheck", "check", "default", spec)
+    check = HEALTH_CHECK | {"spec": {"clusterName": cluster, "selector": selector}}
 
     *output, new = rendered([*source(), check])
 
@@ -240,6 +262,12 @@ def test_a_health_check_treats_the_members_as_it_did_the_group(cluster, selector
             "markets: ",
         ),
         ([BUILD.machine_set(annotations=spread_of(POOL))], "move it there from this MachineSet"),
+        (
+            [*source()[:4], merged(source()[4], {"spec": {"template": {"metadata": source()[4]["metadata"]}}})],
+            "move it",
+        ),
+        ([*source()[:4], source()[4] | {"metadata": {"name": "a", "annotations": {SPREAD: None}}}], "has no value"),
+        ([*source(), HEALTH_CHECK | {"metadata": {"name": "a", "annotations": []}}], "must be mappings"),
         ([*source(), {"Kind": "MachineDeployment", "metadata": {}}], "apiVersion or kind is missing"),
         ([], "holds no manifest"),
     ],
