@@ -25,7 +25,7 @@ class Total(NamedTuple):
 def size_range(group: NodeGroup) -> tuple[int, int]:
     """The group's min and max. Of the caps only the user's own counts, since the others soon pass, as does a pause."""
     high = min([group.own_max, *(cap.max for cap in group.caps if cap.cause is Cause.AVOIDED)])
-    return min(max(group.state.bounds.min, group.limits.min), high), high
+    return min(group.cap_inputs.bounds.min, high), high
 
 
 def monthly(group: NodeGroup) -> Monthly:

@@ -46,12 +46,12 @@ def test_the_max_of_a_set_is_that_of_its_dearest_allowed_mix(members, spare):
     assert total(groups_of(written)) == ((min(costs), min(costs), max(costs)), ())
 
 
-def test_a_pause_changes_no_bound_and_a_vacated_group_does_not_grow():
-    paused, vacated = (priced(1, min_size=0, replicas=2, max_size=5) for _ in range(2))
+def test_a_pause_changes_no_bound_and_a_vacated_group_may_only_shrink_to_zero():
+    paused, vacated = (priced(1, min_size=1, replicas=2, max_size=5) for _ in range(2))
     paused["annotations"]["cluster.x-k8s.io/paused"] = ""
     vacated["annotations"][OURS + "vacate"] = "true"
 
-    assert list(map(monthly, groups_of({"a": paused, "b": vacated}))) == [(0, 1460, 3650), (0, 1460, 1460)]
+    assert list(map(monthly, groups_of({"a": paused, "b": vacated}))) == [(730, 1460, 3650), (0, 1460, 1460)]
 
 
 def test_an_unknown_price_is_never_counted_as_zero():
