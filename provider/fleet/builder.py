@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import structlog
 from msgspec.structs import replace
 
-from provider.capi.annotations import REPLACING, Bounds
+from provider.capi.annotations import Bounds
 from provider.capi.machines import Machine, in_cluster
 from provider.capi.nodes import find_node
 from provider.capi.scalables import CANDIDATES, GroupId
@@ -96,7 +96,7 @@ class FleetBuilder:
             restrictions = self._restrictions
             groups = restrictions.apply(groups, now)
             self.fleet = Fleet(groups, left_out, node_keys, restrictions.sets, restrictions.expires)
-            if any(map(_has_move_annotation, groups.values())):
+            if any(group.concerns_moves for group in groups.values()):
                 self.fleet = _with_moves(self.fleet, now)
             return self.fleet
 
@@ -156,10 +156,6 @@ class FleetBuilder:
                 entry = _Assembled(each, neighbours, group)
             assembled[each.group.id] = entry
         self._assembled = assembled
-
-
-def _has_move_annotation(group: NodeGroup) -> bool:
-    return group.state.overrides.replace_cheaper or REPLACING in group.state.group.annotations
 
 
 def _with_moves(fleet: Fleet, now: float) -> Fleet:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from provider.capi.annotations import Bounds, Options
+from provider.capi.annotations import REPLACING, Bounds, Options
 from provider.capi.last_failure import NAME_LENGTH, NOT_JOINING, VERSION_SKEW, FailureClass, Refusal
 from provider.capi.machines import provider_key
 from provider.capi.scalables import POOL
@@ -107,6 +107,11 @@ class NodeGroup(Struct, frozen=True):
     @property
     def asks_for_moves(self) -> bool:
         return self.state.overrides.replace_cheaper or self.vacated
+
+    @property
+    def concerns_moves(self) -> bool:
+        """While no group does, none of the code for moves is loaded."""
+        return self.asks_for_moves or REPLACING in self.state.group.annotations
 
     @property
     def ready(self) -> int:
@@ -230,11 +235,22 @@ def given_up_failure(group: NodeGroup, removed: Iterable[str], *, took_unfilled:
     failure = Refusal(NOT_JOINING, FailureClass.OTHER, now, offering.type, offering.zone, offering.market)
     if group.avoidance and group.avoidance.zone:
         return None
-    if not set(group.late).isdisjoint(removed):
+    late = {each.name for each in state.pending if each.has_instance and each.due <= now + _head_start(state)}
+    if not late.isdisjoint(removed):
         return failure
     if took_unfilled and state.preflight.blocked_by_skew:
         return replace(failure, code=VERSION_SKEW, kubernetes_version=state.group.template.version[:NAME_LENGTH])
     return None
+
+
+def _head_start(state: GroupState) -> float:
+    """A tenth of the group's `maxnodeprovisiontime`, in seconds.
+
+    The autoscaler counts that time from its increase, and we from the Machine's creation. So it may give a Machine up
+    just before that is late.
+    """
+    nanoseconds = state.overrides.options and state.overrides.options.provision_time
+    return (nanoseconds or 0) / 1e9 / 10
 
 
 def _instances(state: GroupState, avoidance: Avoidance | None, removable: int) -> tuple[Instance, ...]:

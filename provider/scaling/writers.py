@@ -3,7 +3,6 @@
 import threading
 from typing import TYPE_CHECKING
 
-from provider.capi.annotations import REPLACING
 from provider.fleet.fleet import Fleet
 from provider.kube.api import Api
 from provider.scaling.annotation_writer import AnnotationWriter
@@ -42,7 +41,7 @@ class Writers:
     def _wake_mover(self, fleet: Fleet | None) -> None:
         """The mover, and all that it imports to judge pods, is loaded only once a group asks for it."""
         groups = fleet.groups.values() if fleet else ()
-        if not self._mover and any(g.asks_for_moves or REPLACING in g.state.group.annotations for g in groups):
+        if not self._mover and any(group.concerns_moves for group in groups):
             from provider.scaling.mover import Mover
 
             self._mover = Mover(

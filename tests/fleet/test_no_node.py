@@ -179,6 +179,14 @@ def test_other_old_machines_are_not_late(change, findings):
     assert give_up(scene, "a", "m") is None
 
 
+@pytest.mark.parametrize(("age", "saved"), [(1195, True), (700, False)])
+def test_the_autoscaler_may_reach_the_groups_own_timeout_just_before_the_machine_is_late(age, saved):
+    scene = late_scene()
+    scene.annotate("a", "cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime", "20m")
+    scene.launch("a", "m", age=age)
+    assert (scene.group("a").late, bool(give_up(scene, "a", "m"))) == ([], saved)
+
+
 def test_a_machine_that_is_given_up_caps_its_zone_until_a_node_joins_there():
     scene = late_scene()
     scene.join("twin", "earlier")
