@@ -149,9 +149,10 @@ class FleetBuilder:
 
         assembled = {}
         for each in states:
-            neighbours = Neighbours(siblings.best(each.observed_nodes), promised.get(counted_subnet(each), 0))
+            inputs = siblings.best(each.observed_nodes), promised.get(counted_subnet(each), 0)
             entry = self._assembled.get(each.group.id)
-            if entry is None or entry.state is not each or entry.neighbours != neighbours:
+            if entry is None or entry.state is not each or entry.neighbours != inputs:
+                neighbours = Neighbours(*inputs)
                 group = _alone(each.group.id, partial(assemble, each, neighbours, self._settings))
                 entry = _Assembled(each, neighbours, group)
             assembled[each.group.id] = entry

@@ -209,21 +209,24 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     return with_caps(uncapped, CapInputs(Bounds(low, high), removable, neighbours.promised_addresses, avoidance))
 
 
-def with_caps(group: NodeGroup, inputs: CapInputs) -> NodeGroup:
+def with_caps(group: NodeGroup, inputs: CapInputs, own: tuple[Cap, ...] | None = None) -> NodeGroup:
     """Lowers the group's max to its caps, and adds a finding for each cap that it did not have."""
-    caps = find_caps(group.state, inputs)
+    caps = find_caps(group.state, inputs, own)
     max_size = min(group.max_size, caps[0].max) if caps else group.max_size
     # `limits` leaves out the shared limit, which an increase checks against live objects instead.
     unshared = [cap.max for cap in caps if not cap.is_shared_limit]
-    of_new_caps = cap_findings((cap for cap in caps if cap not in group.caps), group.own_max)
+    findings = group.findings
+    if own is None or unshared:  # a shared limit alone adds no finding
+        findings += tuple(cap_findings((cap for cap in caps if cap not in group.caps), group.own_max))
+        findings = with_accepted(findings, group.state.group.annotations)
     return replace(
         group,
         min_size=min(group.min_size, max_size),  # a min above the max would ask for an increase that is rejected
         max_size=max(max_size, group.target) if inputs.shared_room else max_size,
-        limits=Bounds(group.limits.min, min([group.limits.max, *unshared])),
+        limits=Bounds(group.limits.min, min(group.limits.max, *unshared)) if unshared else group.limits,
         capped=bool(unshared) or any(cap.max <= group.target for cap in caps),
         caps=caps,
-        findings=with_accepted((*group.findings, *of_new_caps), group.state.group.annotations),
+        findings=findings,
         cap_inputs=inputs,
     )
 

@@ -130,7 +130,7 @@ def _with_additions(group: NodeGroup, additions: _Additions) -> NodeGroup:
         spot_outage=of_set.spot_outage,
         shared_room=of_set.room,
     )
-    group = with_caps(group, inputs)
+    group = with_caps(group, inputs, own=group.caps)
     if not (additions.last_failure or additions.overdue or additions.findings or of_set.findings):
         return group
     findings = (*group.findings, *check_overdue(additions.overdue), *additions.findings, *of_set.findings)

@@ -6,10 +6,12 @@ from provider.fleet.caps.refusals import LastFailure
 from provider.fleet.state import GroupState
 
 
-def blocked_cap(state: GroupState, last: LastFailure | None, floor: int) -> Cap | None:
+def blocked_cap(state: GroupState, floor: int) -> Cap | None:
+    return Cap(Cause.BLOCKED, floor, state.preflight.reason) if state.preflight.blocked else None
+
+
+def version_skew_cap(state: GroupState, last: LastFailure | None, floor: int) -> Cap | None:
     """Cluster API reports a block only while a replica waits, so version skew is remembered once that is taken back."""
-    if state.preflight.blocked:
-        return Cap(Cause.BLOCKED, floor, state.preflight.reason)
-    if last and last.refusal.code == VERSION_SKEW and last.in_force and last.applies:
+    if last and last.refusal.code == VERSION_SKEW and last.in_force and last.applies and not state.preflight.blocked:
         return Cap(Cause.VERSION_SKEW, floor, str(last), last.until)
     return None

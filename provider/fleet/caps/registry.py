@@ -6,7 +6,7 @@ from typing import NamedTuple
 from provider.capi.annotations import Bounds
 from provider.fleet.caps.addresses import address_cap
 from provider.fleet.caps.avoided import Avoidance, avoided_cap
-from provider.fleet.caps.blocked import blocked_cap
+from provider.fleet.caps.blocked import blocked_cap, version_skew_cap
 from provider.fleet.caps.cannot_launch import cannot_launch_cap
 from provider.fleet.caps.cap import Cap, binding
 from provider.fleet.caps.failing_launch import failing_launch_cap
@@ -36,13 +36,18 @@ class CapInputs(NamedTuple):
     shared_room: SharedRoom | None = None
 
 
-def find_caps(state: GroupState, inputs: CapInputs) -> tuple[Cap, ...]:
-    """The caps that lower the group's max, the lowest first."""
+def find_caps(state: GroupState, inputs: CapInputs, own: tuple[Cap, ...] | None = None) -> tuple[Cap, ...]:
+    """The caps that lower the group's max, the lowest first.
+
+    `own` is an earlier result for the inputs up to `avoidance`. Passing it keeps a change to a large set cheap.
+    """
     floor = max(state.target, inputs.bounds.min)
-    found = (
-        *own_caps(state, inputs.promised_addresses, inputs.bounds, inputs.removable),
-        avoided_cap(state, inputs.avoidance),
-        blocked_cap(state, inputs.last_failure, floor),
+    found: list[Cap | None] = [*(own or ())]
+    if own is None:
+        found += own_caps(state, inputs.promised_addresses, inputs.bounds, inputs.removable)
+        found += (avoided_cap(state, inputs.avoidance), blocked_cap(state, floor))
+    found += (
+        version_skew_cap(state, inputs.last_failure, floor),
         not_joining_cap(inputs.not_joining, floor),
         refusal_cap(inputs.refusal, floor),
         spot_cap(state, inputs.spot_outage, floor),
