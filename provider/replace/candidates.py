@@ -13,6 +13,7 @@ from provider.capi.state import NewerFormatError
 from provider.fleet.fleet import Fleet
 from provider.fleet.moves import Phase, TrackedMove, hold_of, is_started, lowest_size, staying
 from provider.fleet.node_group import NodeGroup
+from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
 from provider.model.labels import ZONE
 
@@ -58,8 +59,12 @@ class _Cluster:
         self._groups = {group.id: group for group in groups}
         self._settings = settings
         self._now = now
-        self._open = [each for each in moves if not each.move.ending]
-        """Under way, or over without that being recorded yet."""
+        self._open = [
+            each
+            for each in moves
+            if each.is_under_way or not (each.move.ending or self._groups[each.move.holder].state.hold is Hold.PAUSED)
+        ]
+        """The moves that are under way, and those whose end is about to be recorded."""
         self._given_up = [e.move for e in moves if e.move.ending and abs(now - e.move.ended) < REMEMBERED_SECONDS]
         self._wait = next(self._waits(), "")
         self._wait_for_price = next(self._waits_for_price(), "")
@@ -149,6 +154,8 @@ class _Cluster:
             return "a machine of it fails to launch or to join"
         if group.state.waiting or not group.template.has_size:
             return "the size of its node is not known"
+        if _is_being_drained(group):  # the lower size would look as if the new replica had been taken back
+            return "the autoscaler is removing one of its Nodes"
         if any(each.move.source == group.id for each in self._open):
             return "one of its own Nodes is being moved"
         return ""
@@ -178,10 +185,9 @@ class _Cluster:
         if cause is MoveCause.PRICE and self._wait_for_price:
             yield self._wait_for_price
         # That removal would be taken for the end of this move.
-        for member in source.state.members:
-            is_drained = member.node and any(taint.key == _BEING_DRAINED for taint in member.node.taints)
-            if member.reserved or (member.machine and member.machine.held) or (is_drained and not member.leaving):
-                yield "the autoscaler is removing a Node of its group"
+        removals = (member.reserved or (member.machine and member.machine.held) for member in source.state.members)
+        if any(removals) or _is_being_drained(source):
+            yield "the autoscaler is removing a Node of its group"
         if sum(member.has_node for member in staying(source)) > source.target:
             yield "its group has more Nodes than its target size"
         if any(each.move.destination == source.id for each in self._open):
@@ -212,6 +218,11 @@ def _is_cheaper_peer(group: NodeGroup, source: NodeGroup, zone: str) -> bool:
     if group.hourly is None or not source.hourly:
         return False
     return round(1 - group.hourly / source.hourly, 9) >= LEAST_SAVING
+
+
+def _is_being_drained(group: NodeGroup) -> bool:
+    nodes = (member.node for member in staying(group) if member.node)
+    return any(taint.key == _BEING_DRAINED for node in nodes for taint in node.taints)
 
 
 def _in_one_set(one: NodeGroup, other: NodeGroup) -> bool:

@@ -78,6 +78,7 @@ class Mover:
         self._planned_at = -_RECHECK_SECONDS
         self._planned_for: object = None
         self._logged: dict[str, str] = {}
+        """The last error by group id, with the empty id for planning, and the last plan of a dry run."""
 
     def start(self) -> None:
         self._cache.supervisor.repeat("moves", self._step, self._wanted)
@@ -115,8 +116,6 @@ class Mover:
             if self._logged.get(key) != str(failure):
                 log.error(event, group=key or None, reason=str(failure))
             self._logged[key] = str(failure)
-        else:
-            self._logged.pop(key, None)
 
     def _record_endings(self, fleet: Fleet, group: NodeGroup, without_room: Move | None = None) -> None:
         """Drops the group's moves that are done, marks those that are given up, and forgets old ones."""
@@ -153,6 +152,7 @@ class Mover:
         if any(still.get(e.move) is not e.phase for e in ended if e.ending not in (None, Ending.NO_ROOM)):
             return
         live.annotate(read, REPLACING, write_moves(_trimmed(kept)))
+        self._logged.pop(group.id, None)
         for each in ended:
             self._journal.report(fleet, each.move, each.phase.value, each.detail)
 
@@ -216,6 +216,7 @@ class Mover:
                 self._cache.show_write(holder.id)
                 if read.group.of_rancher:
                     self._follow_up(read.group.id)
+        self._logged.pop("", None)
         self._journal.report(fleet, move, "started")
 
     def _check_as_planned(self, live: ApiWriter, fleet: Fleet, move: Move) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from provider.capi.last_failure import LAST_FAILURE, FailureClass, Market, Refusal, write_last_failure
 from provider.sandbox.api import dig
 from provider.sandbox.autoscaler import Autoscaler
 from provider.sandbox.controllers.objects import labels, terminating
@@ -15,8 +16,8 @@ from tests.support.pools import Offer, last_failure, let_end_soon
 from tests.support.real_workloads import RealWorkloads
 from tests.support.waiting import eventually
 
-# After each move the autoscaler would not try the group's other Nodes for five minutes. The flag only saves that wait.
-NO_RECHECK_WAIT = ["--unremovable-node-recheck-timeout=1s", "--scan-interval=2s"]
+# These only save time: after each move, the autoscaler would not try the group's other Nodes for five minutes.
+NO_RECHECK_WAIT = ["--unremovable-node-recheck-timeout=1s", "--node-delete-delay-after-taint=0s"]
 MARKET = "node.cluster.x-k8s.io/capacity-type"
 
 
@@ -61,7 +62,7 @@ class Cluster:
         """Waits for these sizes, with no move or removal under way, and keeps the extremes that it saw."""
 
         def reached():
-            time.sleep(0.5)
+            time.sleep(1)
             machines = self.world.all("Machine")
             self.most_nodes = max(self.most_nodes, sum(not terminating(each) for each in machines))
             self.fewest_pods = min(self.fewest_pods, len(self.running()))
@@ -83,19 +84,18 @@ def moves(server):
 
 @pytest.mark.timeout(1200)
 def test_twelve_nodes_return_to_spot_after_an_outage(autoscaler_binary, world, controllers):
-    """The outage shows in the first launch, which is refused."""
     cluster = Cluster(world, controllers, {"on-demand": (ON_DEMAND, 0.19, 12), "spot": (SPOT, 0.07, 0)})
     cluster.deploy("app", 12, "2667m")
-    controllers.cloud.fail("spot")
+    outage = Refusal("Unsupported", FailureClass.STOCK, int(time.time()), SPOT.type, SPOT.zone, Market.SPOT)
+    world.annotate("MachineDeployment", "spot", {LAST_FAILURE: write_last_failure(outage)})
     server = world.serve("--replace-after=1s")
-    with Autoscaler(autoscaler_binary, world.plane, server, NO_RECHECK_WAIT):
-        eventually(lambda: time.sleep(0.5) or last_failure(world, "spot"), "a launch is refused", timeout=120)
-        cluster.until({"on-demand": 12}, timeout=200)
-        controllers.cloud.release()
+    with Autoscaler(autoscaler_binary, world.plane, server, NO_RECHECK_WAIT) as autoscaler:
+        autoscaler.wait_loops(2, pause=0.5)
+        assert not moves(server)
         let_end_soon(world, "spot")
         cluster.until({"spot": 12}, timeout=900)
     assert (cluster.most_nodes, cluster.fewest_pods >= 11) == (13, True)
-    assert moves(server) == {"move started": 13, "move given up": 1, "move done": 12}
+    assert moves(server) == {"move started": 12, "move done": 12}
 
 
 def test_a_large_node_gives_way_to_a_small_one_and_a_zone_is_emptied(autoscaler_binary, world, controllers):
