@@ -154,6 +154,7 @@ class Mover:
         live.annotate(read, REPLACING, write_moves(_trimmed(kept)))
         self._logged.pop(group.id, None)
         for each in ended:
+            self._plan_not_before = max(self._plan_not_before, time.monotonic() + _SETTLE_SECONDS)
             self._journal.report(fleet, each.move, each.phase.value, each.detail)
 
     def _plan(self, fleet: Fleet) -> None:

@@ -16,7 +16,7 @@ from tests.support.pools import Offer, last_failure, let_end_soon
 from tests.support.real_workloads import RealWorkloads
 from tests.support.waiting import eventually
 
-# These only save time: after each move, the autoscaler would not try the group's other Nodes for five minutes.
+# These only save time: the autoscaler would not try a Node again for five minutes once its pods did not fit.
 NO_RECHECK_WAIT = ["--unremovable-node-recheck-timeout=1s", "--node-delete-delay-after-taint=0s"]
 MARKET = "node.cluster.x-k8s.io/capacity-type"
 
@@ -109,7 +109,7 @@ def test_a_large_node_gives_way_to_a_small_one_and_a_zone_is_emptied(autoscaler_
     )
     cluster.deploy("app", 1, "1200m")
     server = world.serve("--replace-after=1s")
-    with Autoscaler(autoscaler_binary, world.plane, server, ["--scan-interval=2s"]):  # and no other flag
+    with Autoscaler(autoscaler_binary, world.plane, server, NO_RECHECK_WAIT):
         cluster.until({"small": 1})
         world.annotate("Cluster", "test", {VACATE_ZONES: ZONES[0]})
         cluster.until({"b": 1})
