@@ -17,7 +17,7 @@ GPU, RESOURCES = "nvidia.com/gpu", OURS + "resources"
         ("Metal3", 0, "error", "never reports"),
         ("Unheard", 0, "error", "not known to report"),
         ("Metal3", 1, "info", "until the group has a Node"),
-        ("OpenStack", 0, "info", "should report it"),
+        ("OpenStack", 0, "warning", "off by default"),
     ],
 )
 def test_an_unknown_size_asks_for_the_annotations_and_invents_no_figure(kind, min_size, severity, words):
