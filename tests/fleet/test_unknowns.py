@@ -27,7 +27,7 @@ def test_an_unknown_size_asks_for_the_annotations_and_invents_no_figure(kind, mi
 
     assert (finding.severity, words in finding.message) == (severity, True)
     assert re.findall(rf"{CAPACITY}(\w+): ", finding.message) == ["cpu", "memory"]
-    assert not re.search(r"\d", finding.message)
+    assert not re.search(r"\d", finding.message.replace("k8s", ""))
 
 
 def test_amd64_is_said_to_be_assumed_only_while_nothing_tells():
