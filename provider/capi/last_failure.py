@@ -1,4 +1,4 @@
-"""The `last-failure` annotation: a group's last failure to get a node. docs/reference.md has its format."""
+"""The `last-failure` annotation: a group's last failure to get a node. docs/reference/annotations.md has its format."""
 
 from datetime import UTC, datetime
 from enum import StrEnum

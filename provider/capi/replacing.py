@@ -1,7 +1,7 @@
 """The `replacing` annotation: a group's moves that are under way or were lately given up.
 
 A move that buys a node is recorded on the group that grows, in the same write. Any other is recorded on the old group.
-docs/reference.md has the format.
+docs/reference/annotations.md has the format.
 """
 
 from collections.abc import Sequence

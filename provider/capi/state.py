@@ -1,4 +1,4 @@
-"""`removing` and `observed-node`, which the server writes as versioned JSON. docs/reference.md gives the formats."""
+"""`removing` and `observed-node`, the server's versioned JSON. docs/reference/annotations.md gives the formats."""
 
 import re
 from collections.abc import Sequence

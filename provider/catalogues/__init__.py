@@ -1,1 +1,1 @@
-"""What each cloud's machine types are, by name, with no credentials. docs/templates.md gives the coverage."""
+"""What each cloud's machine types are, by name, with no credentials. docs/reference/catalogues.md has more."""

@@ -1,4 +1,4 @@
-"""From what a machine advertises to what its Node offers. docs/templates.md gives the measured error."""
+"""From what a machine advertises to what its Node offers. docs/reference/kubelet.md gives the measured error."""
 
 from typing import NamedTuple
 

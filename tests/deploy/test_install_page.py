@@ -1,7 +1,8 @@
-"""What docs/install.md gives users to paste."""
+"""What the manual gives users to paste."""
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -12,13 +13,43 @@ import yaml
 
 from provider.model import ec2
 from provider.sync.aws import CALLS
-from tests.deploy.chart import NAME, ROOT
+from tests.deploy.chart import CHART, NAME, ROOT, grants, helm, of_kind
 from tests.support.waiting import eventually
 
 
 def block(language):
-    (text,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / "install.md").read_text(), re.DOTALL)
+    (text,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/reference/chart.md").read_text(), re.DOTALL)
     return text
+
+
+def helm_commands(page):
+    text = (ROOT / "docs" / page).read_text().replace("\\\n", " ")
+    return re.findall(r"^helm (?:install|template) (\S+ deploy/chart [^|>\n]*)", text, re.MULTILINE)
+
+
+def rendered(command):
+    """What the command would make, with the tutorial's values for prod.yaml."""
+    (values,) = re.findall(r"<<END\n(.*?)END", (ROOT / "docs/getting-started.md").read_text(), re.DOTALL)
+    words = shlex.split(command.replace("--values prod.yaml", ""))
+    given = yaml.safe_load(values) if "prod.yaml" in command else None
+    printed = helm("template", *(CHART if word == "deploy/chart" else word for word in words), values=given)
+    return [each for each in yaml.safe_load_all(printed) if each]
+
+
+def test_every_helm_command_renders():
+    commands = {command for page in (ROOT / "docs").rglob("*.md") for command in helm_commands(page)}
+    assert commands
+    assert [command for command in commands if not rendered(command)] == []
+
+
+def test_no_account_of_the_rehearsal_may_disturb_the_working_autoscaler():
+    manifests = [each for command in helm_commands("migration.md") for each in rendered(command)]
+
+    written = {resource for _, resource, verb in grants(manifests) if verb not in ("get", "list", "watch")}
+    assert written == {"events", "leases", "configmaps"}
+    rules = [rule for role in of_kind(manifests, "Role", "ClusterRole") for rule in role["rules"]]
+    changed = {name for rule in rules if "update" in rule["verbs"] for name in rule["resourceNames"]}
+    assert changed == {"cluster-autoscaler-dry-run", "cluster-autoscaler-dry-run-status"}
 
 
 class CaughtError(Exception):

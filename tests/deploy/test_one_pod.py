@@ -43,8 +43,8 @@ def _in_a_pod():
 
 
 def management_access(world):
-    """The account that docs/install.md makes in the management cluster: its user, and the chart's value."""
-    (command,) = re.findall(r"^helm (template .*?)\|", (ROOT / "docs/install.md").read_text(), re.M | re.S)
+    """The account that docs/tasks/install.md makes in the management cluster: its user, and the chart's value."""
+    (command,) = re.findall(r"^helm (template .*?)\|", (ROOT / "docs/tasks/install.md").read_text(), re.M | re.S)
     words = shlex.split(command.replace("\\\n", " ").replace("team-a", world.namespace))
     printed = helm(*(CHART if word == "deploy/chart" else word for word in words))
     objects = world.create(filter(None, yaml.safe_load_all(printed)))

@@ -230,7 +230,7 @@ def test_each_alert_links_to_a_task_page():
         ]
 
     paths = links()
-    assert all(re.fullmatch(r"docs/tasks/[a-z-]+\.md", path) for path in paths)
+    assert [path for path in paths if not (path.startswith("docs/tasks/") and (ROOT / path).is_file())] == []
     assert links(docsURL="https://example.com/docs/") == [f"https://example.com/{path}" for path in paths]
 
 

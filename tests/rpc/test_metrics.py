@@ -40,6 +40,6 @@ def test_metrics_tell_the_story_and_the_reference_lists_them(world, build, serve
     assert eventually(lambda: value("cloud_data_age_seconds", region="us-east-1", data="type")) > 0
     assert value("certificate_expiry_timestamp_seconds", certificate="server") > 1_800_000_000
     assert value("ready") == 1
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference = (ROOT / "docs/reference/monitoring.md").read_text()
     names = [family.name.removeprefix("capi_provider_") for family in families() if family.name.startswith("capi_")]
     assert [name for name in names if f"`{name}" not in reference] == []
