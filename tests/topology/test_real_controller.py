@@ -180,6 +180,7 @@ def test_a_class_is_reported_exactly_if_the_webhook_rejects_it(live, tmp_path):
 
     wanted = (f"{crds.GROUP}/v1beta2", "ClusterClass")
     cases = {name: each for name, (each, _) in FINDINGS.items() if (each[0]["apiVersion"], each[0]["kind"]) == wanted}
+    del cases["a placeholder that an external patch may replace"]  # It needs the RuntimeSDK gate, which is off here.
     eventually(lambda: is_rejected(cases["index in a replace"]))
 
     assert {name for name in cases if is_reported(cases[name])} == {name for name in cases if is_rejected(cases[name])}
