@@ -1,7 +1,8 @@
 """The picture of all node groups at one moment."""
 
 import math
-from typing import TYPE_CHECKING
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -13,7 +14,29 @@ from provider.fleet.sets import GroupSet, SetId
 from provider.model.errors import NotFoundError
 
 if TYPE_CHECKING:
-    from provider.fleet.moves import TrackedMove
+    from provider.capi.replacing import Ending, Move
+
+
+class Phase(StrEnum):
+    LAUNCHING = "launching"
+    """The new Node is not ready yet."""
+    WAITING = "waiting"
+    """The old group cannot be steered at the moment."""
+    STEERING = "steering"
+    DONE = "done"
+    GIVEN_UP = "given-up"
+
+
+class TrackedMove(NamedTuple):
+    move: "Move"
+    phase: Phase
+    detail: str
+    ending: "Ending | None" = None
+    """Why it is given up, which may not be recorded in `move` yet."""
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.phase not in (Phase.DONE, Phase.GIVEN_UP)
 
 
 class Fleet(Struct, frozen=True):
@@ -24,7 +47,7 @@ class Fleet(Struct, frozen=True):
     sets: dict[SetId, GroupSet] = {}
     expires: float = math.inf
     """When it is out of date even if no object changes, in seconds since 1970."""
-    moves: tuple["TrackedMove", ...] = ()
+    moves: tuple[TrackedMove, ...] = ()
     """Those that are under way, and those that were lately given up."""
 
     def group(self, group_id: str) -> NodeGroup:

@@ -1,12 +1,12 @@
 """The last pass over the groups: how far each recorded move has come, and what the autoscaler is told because of it.
 
 It is all worked out from the objects and the time, so every replica and every command sees the same. Only a Fleet in
-which some group has `replace` or `replacing` loads this module.
+which some group asks for moves or has recorded one loads this module.
 """
 
 import math
 from collections import defaultdict
-from enum import StrEnum
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +15,11 @@ from provider.capi.annotations import REPLACE, REPLACING, SHARED_MAX
 from provider.capi.last_failure import seconds_of, timestamp
 from provider.capi.nodes import Node
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves
+from provider.capi.scalables import POOL
 from provider.capi.state import NewerFormatError
+from provider.fleet.caps.cap import Cause
+from provider.fleet.checks.accepted import with_accepted
+from provider.fleet.fleet import Phase, TrackedMove
 from provider.fleet.members import Member
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
@@ -26,30 +30,9 @@ from provider.model.quantity import accelerators
 
 _STARTUP_SECONDS = 900
 """For this long, by default, the autoscaler takes a Node that is not ready to be still booting."""
+_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler"
 _STARTUP_TAINT_ENDS = ("not-ready", "uninitialized")
 _STARTUP_TAINT_STARTS = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup"))
-
-
-class Phase(StrEnum):
-    LAUNCHING = "launching"
-    """The new Node is not ready yet."""
-    WAITING = "waiting"
-    """The old group cannot be steered at the moment."""
-    STEERING = "steering"
-    DONE = "done"
-    GIVEN_UP = "given-up"
-
-
-class TrackedMove(NamedTuple):
-    move: Move
-    phase: Phase
-    detail: str
-    ending: Ending | None = None
-    """Why it is given up, which may not be recorded in `move` yet."""
-
-    @property
-    def is_under_way(self) -> bool:
-        return self.phase not in (Phase.DONE, Phase.GIVEN_UP)
 
 
 class Tracking(NamedTuple):
@@ -72,7 +55,7 @@ def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
     for group in groups.values():
         moves, findings = _read(group)
         if findings:
-            changed[group.id] = replace(group, findings=(*group.findings, *findings))
+            changed[group.id] = _with_findings(group, *findings)
         for move in moves:
             by_source[move.source].append(move)
 
@@ -92,7 +75,8 @@ def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
             if move.destination:
                 destination = changed.get(move.destination, groups[move.destination])
                 changed[move.destination] = _keeping_its_new_node(destination)
-    return Tracking(groups | changed, tuple(tracked), expires)
+    groups = groups | changed
+    return Tracking(groups | {each.id: each for each in _stuck_vacated(groups)}, tuple(tracked), expires)
 
 
 def is_started(node: Node | None) -> bool:
@@ -124,6 +108,75 @@ def lowest_size(group: NodeGroup) -> int:
 def hold_of(group: NodeGroup) -> Hold | None:
     """A dry run holds every group, but must still plan as a real server would."""
     return None if group.state.hold is Hold.DRY_RUN else group.state.hold
+
+
+def cloud_picks_victim(group: NodeGroup) -> bool:
+    state = group.state
+    return state.group.id.kind == POOL and (state.overrides.any_node or not state.shrinks_by_mark)
+
+
+def is_being_drained(group: NodeGroup) -> bool:
+    nodes = (member.node for member in staying(group) if member.node)
+    return any(taint.key == _BEING_DRAINED for node in nodes for taint in node.taints)
+
+
+def why_no_growth(group: NodeGroup) -> str:
+    """Why no node should be bought in the group for a move. Empty if one may be."""
+    if hold := hold_of(group):  # a node that turned out to be idle could not be removed again
+        return str(hold)
+    for cap in group.caps:
+        # A cap for a failure leaves room up to the group's min, but a launch would fail there too.
+        if cap.max <= group.target or cap.cause not in (Cause.SHARED_MAX, Cause.FEW_ADDRESSES):
+            return cap.reason
+    if group.max_size <= group.target:
+        return "it is at its max"
+    if group.state.preflight.blocked or group.state.preflight.skew:
+        return "Cluster API's preflight checks would let it create no Machine"
+    if group.overdue or any(member.failure for member in staying(group)):
+        return "a machine of it fails to launch or to join"
+    # Some failures bring no cap, since the autoscaler backs off by itself. That does not hold back a move.
+    if (last := group.last_failure) and last.in_force and last.applies:
+        return str(last.refusal)
+    if group.state.waiting or not group.template.has_size:
+        return "the size of its node is not known"
+    return ""
+
+
+def _stuck_vacated(groups: dict[str, NodeGroup]) -> Iterator[NodeGroup]:
+    """Yields, with a warning added, each vacated group that has Nodes for which no new node can be bought."""
+    clusters: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
+    for group in groups.values():
+        clusters[group.state.cluster_key].append(group)
+    for of_cluster in clusters.values():
+        vacated = [g for g in of_cluster if g.vacated and any(member.has_node for member in staying(g))]
+        no_destination = _why_no_destination(of_cluster) if vacated else ""
+        for group in vacated:
+            if cloud_picks_victim(group):
+                why = "its Nodes are not moved, since the cloud picks which machine goes"
+            elif no_destination and not hold_of(group):
+                why = f"its Nodes can go only if their pods fit on the Nodes that are there: {no_destination}"
+            else:
+                continue
+            place = group.avoidance.place if group.avoidance else None
+            yield _with_findings(group, warning(Code.CANNOT_SHRINK, f"it is vacated, but {why}", place))
+
+
+def _why_no_destination(of_cluster: list[NodeGroup]) -> str:
+    """Empty also while a move is under way, since that may have taken the last room for a short time."""
+    others = [group for group in of_cluster if not group.avoidance]
+    if any(group.moving or group.state.waiting for group in of_cluster) or not all(map(why_no_growth, others)):
+        return ""
+    if not others:
+        return "every other group of the Cluster is vacated or avoided. Add one that is not"
+    example = min(others, key=lambda group: group.state.share is None)
+    return (
+        f"no other group can grow. For {example.id}, the reason is: {why_no_growth(example)}. "
+        "A move needs room for one more node, under both max and shared-max"
+    )
+
+
+def _with_findings(group: NodeGroup, *findings: Finding) -> NodeGroup:
+    return replace(group, findings=with_accepted((*group.findings, *findings), group.state.group.annotations))
 
 
 def _read(group: NodeGroup) -> tuple[list[Move], list[Finding]]:
@@ -188,7 +241,7 @@ def _is_done(move: Move, of_same_source: list[Move], source: NodeGroup) -> bool:
     """The threshold is the whole group's, so any Node counts. Each counts for one move, the earliest first."""
     if source.target <= move.done_at + len(_given_up_ahead(move, of_same_source)):
         return True
-    # If the group has grown meanwhile, its size does not show the removal, but the Machine does until it is released.
+    # If the group has also grown, its size hides the removal. The named Machine shows it until that is released.
     named = sum(m.has_node and (m.reserved or bool(m.machine and m.machine.held)) for m in source.state.members)
     return named > 0 and source.target + named > move.from_nodes
 

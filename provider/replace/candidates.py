@@ -8,20 +8,27 @@ from provider.capi.annotations import REPLACE, REPLACING
 from provider.capi.last_failure import seconds_of, timestamp
 from provider.capi.nodes import Node
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves
-from provider.capi.scalables import POOL
 from provider.capi.state import NewerFormatError
-from provider.fleet.fleet import Fleet
-from provider.fleet.moves import Phase, TrackedMove, hold_of, is_started, lowest_size, staying
+from provider.fleet.fleet import Fleet, Phase, TrackedMove
+from provider.fleet.moves import (
+    cloud_picks_victim,
+    hold_of,
+    is_being_drained,
+    is_started,
+    lowest_size,
+    staying,
+    why_no_growth,
+)
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
+from provider.model.findings import Code
 from provider.model.labels import ZONE
 
 LEAST_SAVING = 0.15
 REMEMBERED_SECONDS = 6 * 3600
 """For this long, a move that was given up stays in the annotation, and its Node is not tried again."""
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 900, 4 * 3600
-_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler"
 
 
 class Candidate(NamedTuple):
@@ -66,6 +73,11 @@ class _Cluster:
         ]
         """The moves that are under way, and those whose end is about to be recorded."""
         self._given_up = [e.move for e in moves if e.move.ending and abs(now - e.move.ended) < REMEMBERED_SECONDS]
+        self._failed_launches: dict[str, list[Move]] = defaultdict(list)
+        """By the id of the group that should have grown."""
+        for move in self._given_up:
+            if move.ending is Ending.NO_LAUNCH:
+                self._failed_launches[move.destination].append(move)
         self._wait = next(self._waits(), "")
         self._wait_for_price = next(self._waits_for_price(), "")
 
@@ -92,7 +104,7 @@ class _Cluster:
 
     def _why_no_source(self, source: NodeGroup, cause: MoveCause) -> str:
         state = source.state
-        if state.group.id.kind == POOL and (state.overrides.any_node or not state.shrinks_by_mark):
+        if cloud_picks_victim(source):
             return "the cloud picks which machine of its group goes"
         if hold := hold_of(source):
             return f"its group cannot shrink ({hold})"
@@ -109,8 +121,7 @@ class _Cluster:
         if any(each.move.node == node.name for each in self._open):
             return "its move is under way"
         for move in self._given_up:
-            # A launch that fails, or room that is taken meanwhile, says nothing about the Node.
-            if move.node == node.name and move.ending in (Ending.TIMEOUT, Ending.CAUSE_ENDED):
+            if move.node == node.name and self._rules_out_its_node(move, cause):
                 return f"its move was given up, so it is not tried before {timestamp(move.ended + REMEMBERED_SECONDS)}"
         if cause is MoveCause.PRICE:
             if not is_started(node):
@@ -119,18 +130,29 @@ class _Cluster:
                 return f"it is younger than the server's --replace-after ({self._settings.replace_after / 60:g}m)"
         return ""
 
+    def _rules_out_its_node(self, failed: Move, cause: MoveCause) -> bool:
+        """A launch that fails, or room that is taken meanwhile, says nothing about the Node."""
+        if failed.ending is Ending.CAUSE_ENDED and cause is MoveCause.VACATE:
+            # Closing a zone ends the moves that lead into it, and must not leave their Nodes behind.
+            destination = self._groups.get(failed.destination)
+            if destination and destination.avoidance:
+                return False
+        return failed.ending in (Ending.TIMEOUT, Ending.CAUSE_ENDED) and _delays(failed, cause)
+
     def _destinations(self, source: NodeGroup, cause: MoveCause, zone: str) -> tuple[list[NodeGroup], str, str]:
-        """Those that can grow; why none can; and, for price, why no group is worth moving to at all."""
+        """Returns the groups that can grow, why none can, and why no group is cheap enough to move to at all."""
         others = [g for g in self._groups.values() if g is not source and not g.avoidance]
         if cause is MoveCause.PRICE:
             others = [group for group in others if _is_cheaper_peer(group, source, zone)]
             if not others:
-                peers = f"no group of its set and zone that has the annotation {REPLACE}"
+                peers = f"no group of its set and zone that has the annotation {REPLACE}, and is open to new nodes,"
                 return [], "", f"{peers} is known to be at least {LEAST_SAVING:.0%} cheaper"
         market = source.state.launches.offering.market if cause is MoveCause.VACATE else None
         others.sort(
             key=lambda g: (
+                any(finding.code is Code.SPANS_AVOIDED_ZONE for finding in g.findings),
                 market not in (None, g.state.launches.offering.market),
+                max(1, len(self._failed_launches[g.id])),  # or the cheapest would take every try while it is sold out
                 g.hourly is None,
                 g.price.value,
                 g.id,
@@ -144,17 +166,12 @@ class _Cluster:
         return [], f"{others[0].id} cannot grow ({blocked[others[0].id]}){more}", ""
 
     def _why_no_growth(self, group: NodeGroup) -> str:
-        if hold := hold_of(group):  # a node that turned out to be idle could not be removed again
-            return str(hold)
-        if group.max_size <= group.target:
-            return group.caps[0].reason if group.caps else "it is at its max"
-        if group.state.preflight.blocked or group.state.preflight.skew:
-            return "Cluster API's preflight checks would let it create no Machine"
-        if group.overdue or any(member.failure for member in staying(group)):
-            return "a machine of it fails to launch or to join"
-        if group.state.waiting or not group.template.has_size:
-            return "the size of its node is not known"
-        if _is_being_drained(group):  # the lower size would look as if the new replica had been taken back
+        if why := why_no_growth(group):
+            return why
+        failures = self._failed_launches[group.id]
+        if (until := _backoff_until(failures)) > self._now:
+            return f"{len(failures)} of its launches for moves failed, so it is not tried before {timestamp(until)}"
+        if is_being_drained(group):  # the lower size would look as if the new replica had been taken back
             return "the autoscaler is removing one of its Nodes"
         if any(each.move.source == group.id for each in self._open):
             return "one of its own Nodes is being moved"
@@ -186,27 +203,30 @@ class _Cluster:
             yield self._wait_for_price
         # That removal would be taken for the end of this move.
         removals = (member.reserved or (member.machine and member.machine.held) for member in source.state.members)
-        if any(removals) or _is_being_drained(source):
+        if any(removals) or is_being_drained(source):
             yield "the autoscaler is removing a Node of its group"
         if sum(member.has_node for member in staying(source)) > source.target:
             yield "its group has more Nodes than its target size"
         if any(each.move.destination == source.id for each in self._open):
             yield "its group is taking over the Node of another move"
         failures = [move for move in self._given_up if self._counts_against(move, source, cause)]
-        if len(failures) > 1:
-            pause = min(_FIRST_BACKOFF_SECONDS * 2 ** (len(failures) - 2), _LONGEST_BACKOFF_SECONDS)
-            if (until := max(move.ended for move in failures) + pause) > self._now:
-                whose = f"the set {source.state.share.set_id.name}" if source.state.share else "its group"
-                yield f"{len(failures)} moves of {whose} failed lately, so none starts before {timestamp(until)}"
+        if (until := _backoff_until(failures)) > self._now:
+            whose = f"the set {source.state.share.set_id.name}" if source.state.share else "its group"
+            yield f"{len(failures)} moves of {whose} failed lately, so none starts before {timestamp(until)}"
 
     def _counts_against(self, failed: Move, source: NodeGroup, cause: MoveCause) -> bool:
-        """Vacating is urgent, so refused launches do not delay it: the caps turn it to another group instead."""
+        """Vacating is urgent, so a failed launch holds back only the group that failed, and another is tried."""
         if failed.ending is Ending.CAUSE_ENDED or (failed.ending is Ending.NO_LAUNCH and cause is MoveCause.VACATE):
             return False
-        if cause is MoveCause.VACATE and failed.cause is MoveCause.PRICE:
+        if not _delays(failed, cause):
             return False
         other = self._groups.get(failed.source)
         return other is source or (other is not None and _in_one_set(other, source))
+
+
+def _delays(failed: Move, cause: MoveCause) -> bool:
+    """A failed move for price never delays vacating."""
+    return cause is MoveCause.PRICE or failed.cause is MoveCause.VACATE
 
 
 def _is_cheaper_peer(group: NodeGroup, source: NodeGroup, zone: str) -> bool:
@@ -220,9 +240,12 @@ def _is_cheaper_peer(group: NodeGroup, source: NodeGroup, zone: str) -> bool:
     return round(1 - group.hourly / source.hourly, 9) >= LEAST_SAVING
 
 
-def _is_being_drained(group: NodeGroup) -> bool:
-    nodes = (member.node for member in staying(group) if member.node)
-    return any(taint.key == _BEING_DRAINED for node in nodes for taint in node.taints)
+def _backoff_until(failures: list[Move]) -> int:
+    """The first failure brings no pause. From the second on, each doubles it."""
+    if len(failures) < 2:
+        return 0
+    pause: int = min(_FIRST_BACKOFF_SECONDS * 2 ** (len(failures) - 2), _LONGEST_BACKOFF_SECONDS)
+    return max(move.ended for move in failures) + pause
 
 
 def _in_one_set(one: NodeGroup, other: NodeGroup) -> bool:

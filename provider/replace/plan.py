@@ -10,11 +10,12 @@ from provider.drain.simulation import Simulation, is_certain
 from provider.drain.workloads import Workloads
 from provider.fit.flags import AutoscalerFlags
 from provider.fleet.fleet import Fleet
-from provider.fleet.moves import is_started, starting_nodes, staying
+from provider.fleet.moves import is_being_drained, is_started, starting_nodes, staying
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
 from provider.replace.candidates import Candidate, find_candidates
 
+_Rank = tuple[int, bool, float]
 _SKEW_SECONDS = 60
 """By this much, the workload cluster's clock may be behind the server's."""
 
@@ -48,19 +49,20 @@ class Planner:
                     node.name for node in nodes if seconds_of(node.created) >= move.started - _SKEW_SECONDS
                 )
             elif move.node in workloads.nodes:
-                if is_certain(self._simulation.misfits(move.node)):
+                # During a drain, an evicted pod and its successor both take up room.
+                if not is_being_drained(fleet.groups[move.source]) and is_certain(self._simulation.misfits(move.node)):
                     self.without_room.append(move)
                 self._simulation.remove(move.node, ~self._simulation.host_set(self._closed))
 
     def choose(self, candidates: Iterable[Candidate]) -> Move | None:
         """Vacating comes first, then the largest saving, then the oldest Node."""
-        best: Move | None = None
-        for candidate in sorted(candidates, key=_order):
-            if best and _rank(best) <= _rank_at_best(candidate):
+        best: tuple[_Rank, Move] | None = None
+        for candidate in sorted(candidates, key=lambda each: (_rank(each), each.node.created, each.node.name)):
+            if best and best[0] <= _rank(candidate):
                 break
-            if isinstance(move := self.judge(candidate), Move) and (best is None or _rank(move) < _rank(best)):
-                best = move
-        return best
+            if isinstance(move := self.judge(candidate), Move) and (best is None or _rank(candidate, move) < best[0]):
+                best = _rank(candidate, move), move
+        return best[1] if best else None
 
     def judge(self, candidate: Candidate) -> Move | str:
         """The move of this Node, or why there is none."""
@@ -124,19 +126,15 @@ def explain_nodes(fleet: Fleet, workloads: Workloads | None, settings: Settings,
     return sentences
 
 
-def _order(candidate: Candidate) -> tuple[object, ...]:
-    return *_rank_at_best(candidate), candidate.node.created, candidate.node.name
+def _rank(candidate: Candidate, move: Move | None = None) -> _Rank:
+    """The lowest goes first. Without a move, it is the best rank that the candidate could reach.
 
-
-def _rank(move: Move) -> tuple[int, float]:
-    """The lowest goes first. Of vacated Nodes, those that need no purchase do, since the autoscaler would take them."""
-    if move.cause is MoveCause.VACATE:
-        return 0, bool(move.destination)
-    return 1, -(move.saving or 0)
-
-
-def _rank_at_best(candidate: Candidate) -> tuple[int, float]:
-    return (0, 0) if candidate.cause is MoveCause.VACATE else (1, -round(candidate.source.hourly or 0, 6))
+    Of vacated Nodes, the ready ones go first: the autoscaler waits 20 minutes before it removes one that is not, and
+    no other move could start meanwhile. Next come those that need no purchase.
+    """
+    if candidate.cause is MoveCause.VACATE:
+        return 0, not is_started(candidate.node), bool(move and move.destination)
+    return 1, False, -round((move.saving if move else candidate.source.hourly) or 0, 6)
 
 
 def _first(obstacles: list[Obstacle]) -> str:

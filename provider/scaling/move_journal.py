@@ -21,7 +21,7 @@ _REASONS = {"started": "MoveStarted", "done": "MoveDone", "given-up": "MoveGiven
 class MoveJournal:
     def __init__(self, events: Events | None) -> None:
         self.findings: dict[str, Finding] = {}
-        """By group: what this server may not read for its moves. Only the server can know that."""
+        """By group: why its moves cannot start, as far as only the server's own reads of the pods can tell."""
         self._events = events
         self._lock = threading.Lock()
         self._moves: Counter[tuple[str, str, str]] = Counter()

@@ -15,14 +15,14 @@ from provider.capi.annotations import REPLACING
 from provider.capi.replacing import Ending, Move, read_moves, write_moves
 from provider.capi.scalables import GroupId, Scalable
 from provider.capi.state import NewerFormatError
+from provider.drain.workloads import Workloads
 from provider.fit.flags import parse_flags
-from provider.fleet.fleet import Fleet
-from provider.fleet.moves import Phase, TrackedMove
+from provider.fleet.fleet import Fleet, Phase, TrackedMove
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.kube.api import Api
 from provider.model.errors import ProviderError, RejectedError
-from provider.model.findings import Code, warning
+from provider.model.findings import Code, Finding, warning
 from provider.model.supervisor import UNTIL_WOKEN
 from provider.replace.candidates import REMEMBERED_SECONDS, Candidate, find_candidates
 from provider.replace.plan import Planner
@@ -39,6 +39,8 @@ log = structlog.get_logger()
 _ROUND_SECONDS = 1.0
 _SETTLE_SECONDS = 3.0
 """After a move, so that the evicted pods have been scheduled and the new Node no longer looks empty."""
+_RECOVERY_SECONDS = 120.0
+"""After a move, disruption budgets block the next until the evicted pods are ready again. That is not reported."""
 _RELIST_SECONDS = 6.0
 """Pods are not watched, so they are listed again while they keep a candidate from moving."""
 _RECHECK_SECONDS = 60.0
@@ -75,6 +77,7 @@ class Mover:
         self._seen_done: dict[Move, TrackedMove] = {}
         """If the old group has grown, its removal shows only for a moment, and must not be missed."""
         self._plan_not_before = 0.0
+        self._recovering_until = 0.0
         self._planned_at = -_RECHECK_SECONDS
         self._planned_for: object = None
         self._logged: dict[str, str] = {}
@@ -155,6 +158,7 @@ class Mover:
         self._logged.pop(group.id, None)
         for each in ended:
             self._plan_not_before = max(self._plan_not_before, time.monotonic() + _SETTLE_SECONDS)
+            self._recovering_until = time.monotonic() + _RECOVERY_SECONDS
             self._journal.report(fleet, each.move, each.phase.value, each.detail)
 
     def _plan(self, fleet: Fleet) -> None:
@@ -178,7 +182,10 @@ class Mover:
             move = planner.choose(ready)
         finally:
             self._plan_not_before = time.monotonic() + (time.thread_time() - cpu) * _IDLE_PER_PLAN
-        self._report_unreadable(fleet, ready, workloads.problems)
+        findings = _unreadable(ready, workloads)
+        if not (findings or move or clock < self._recovering_until):
+            findings = _stuck_vacated(ready, planner)
+        self._journal.set_findings(fleet, findings)
         for each in planner.without_room[:1]:
             return self._record_endings(fleet, fleet.groups[each.holder], each)
         if move and not self._settings.dry_run:
@@ -187,14 +194,6 @@ class Mover:
             log.info("dry run: would start a move", group=move.source, node=move.node, reason=str(move))
             self._logged["dry run"] = str(move)
         return None
-
-    def _report_unreadable(self, fleet: Fleet, candidates: list[Candidate], problems: dict[str, str]) -> None:
-        message = (
-            f"its Nodes cannot be judged for a move: {'; '.join(problems.values())}. "
-            "The chart grants these reads with moves.enabled=true"
-        )
-        finding = warning(Code.KIND_UNREADABLE, message)
-        self._journal.set_findings(fleet, {each.source.id: finding for each in candidates if problems})
 
     def _start(self, fleet: Fleet, move: Move) -> None:
         """The record and the increase are one write. If its reply is lost, the next live list shows what happened."""
@@ -251,6 +250,31 @@ class Mover:
     def _options_of(self, node: str, fleet: Fleet) -> object:
         found = find_candidates(fleet, self._settings, time.time()).nodes
         return [(c.cause, c.wait, [group.id for group in c.destinations]) for c in found if c.node.name == node]
+
+
+def _unreadable(candidates: list[Candidate], workloads: Workloads) -> dict[str, Finding]:
+    """By group id: a warning that names what this server may not list."""
+    problems = [text for kind, text in workloads.problems.items() if kind in workloads.objects.unreadable]
+    message = (
+        f"its Nodes cannot be judged for a move: {'; '.join(problems)}. "
+        "The chart grants these reads with moves.enabled=true"
+    )
+    return {each.source.id: warning(Code.KIND_UNREADABLE, message) for each in candidates if problems}
+
+
+def _stuck_vacated(candidates: list[Candidate], planner: Planner) -> dict[str, Finding]:
+    """By group id: why none of a vacated group's Nodes can move, unless the group has that warning already."""
+    findings = {}
+    for candidate in candidates:
+        source = candidate.source
+        is_reported = source.id in findings or any(each.code is Code.CANNOT_SHRINK for each in source.findings)
+        if source.vacated and not is_reported:
+            message = (
+                f"it is vacated, but none of its Nodes can be moved. For Node {candidate.node.name}, the reason is: "
+                f"{planner.judge(candidate)}. `capi-provider groups` has the others"
+            )
+            findings[source.id] = warning(Code.CANNOT_SHRINK, message)
+    return findings
 
 
 def _is_same(live: Scalable | None, planned: NodeGroup) -> bool:

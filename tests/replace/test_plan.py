@@ -11,7 +11,7 @@ from provider.capi.last_failure import timestamp
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves, write_moves
 from provider.drain.workloads import Workloads
 from provider.fit.flags import parse_flags
-from provider.fleet.moves import Phase
+from provider.fleet.fleet import Phase
 from provider.fleet.settings import Settings
 from provider.model.facts import Fact
 from provider.replace.candidates import find_candidates
@@ -49,8 +49,10 @@ class Cluster(Scene):
         for group in nodes:
             self.resize(group, self.size(group) + 1)
             self.put_pod(self.join(group, age=HOUR))
+        self.answer_queries()
 
-        super().fleet()
+    def answer_queries(self):
+        self.fleet()
         for query in self.builder.wanted()[1]:
             self._store.set_fact(query, Fact(problem="there are no credentials"))
 
@@ -240,6 +242,116 @@ def test_a_refused_launch_is_reported_despite_the_raised_min_and_does_not_rule_o
     assert cluster.plan() is None
     cluster.now += 181
     assert cluster.plan().node == "dear-1"
+
+
+def fail_to_launch(cluster, code):
+    """Plays one move whose launch is refused, and returns the group that was tried."""
+    name = name_of(cluster.start().destination)
+    cluster.fail(name, "refused", code)
+    cluster.record()
+    cluster.save(name)
+    del cluster.objects["Machine", "refused"]
+    cluster.resize(name, 0)
+    return name
+
+
+def test_vacating_leaves_a_misconfigured_group_alone_although_it_has_no_cap():
+    cluster = Cluster(nodes=["dear"])
+    cluster.annotate("dear", VACATE, "true")
+    tried_at = []
+    for minute in range(60):
+        if cluster.plan():
+            tried_at.append(minute)
+            fail_to_launch(cluster, "UnauthorizedOperation")
+        cluster.now += 60
+    assert tried_at == [0, 3, 18, 48]
+    assert "4 of its launches for moves failed" in cluster.why("dear-1")
+
+
+@pytest.mark.parametrize("vacate", [None, "true"])
+def test_groups_that_stay_sold_out_do_not_take_every_try(vacate):
+    others = {"next": (Offer("m6a.xlarge"), 0.5, 0), "last": (Offer("m5.xlarge"), 0.6, 0)}
+    cluster = Cluster(TWO_GROUPS | others, nodes=["dear"])
+    cluster.annotate("dear", VACATE, vacate)
+    tried = []
+    for _ in range(4):
+        tried.append(fail_to_launch(cluster, "InsufficientInstanceCapacity"))
+        cluster.now += HOUR
+    assert [*tried, name_of(cluster.plan().destination)] == ["spot", "spot", "next", "next", "last"]
+
+
+def test_no_node_is_bought_in_the_room_that_a_cap_leaves_below_the_min():
+    cluster = Cluster(TWO_GROUPS | {"twin": (SPOT, 2, 0)}, nodes=["dear"])
+    cluster.annotate("spot", MIN_SIZE, "1")
+    cluster.refuse("twin")
+    assert (cluster.group("spot").max_size, cluster.plan()) == (1, None)
+
+
+@pytest.mark.parametrize("for_price", [True, False])
+def test_closing_the_zone_that_a_move_leads_into_does_not_leave_its_node_behind(for_price):
+    cluster = Cluster(TWO_GROUPS | {"b": (Offer(zone=ZONES[1]), 2, 0)}, nodes=["dear"])
+    cluster.annotate("dear", VACATE, None if for_price else "true")
+    assert name_of(cluster.start().destination) == "spot"
+    on_cluster(VACATE_ZONES, ZONES[0])(cluster)
+    cluster.record()
+    assert cluster.phases() == [Ending.CAUSE_ENDED]
+    assert (cluster.plan().node, name_of(cluster.plan().destination)) == ("dear-1", "b")
+
+
+def test_a_move_for_price_that_timed_out_does_not_delay_vacating():
+    cluster = Cluster(nodes=["dear"])
+    cluster.start()
+    cluster.join("spot")
+    cluster.now += 1800
+    cluster.record()
+    assert cluster.plan() is None
+    cluster.annotate("dear", VACATE, "true")
+    assert cluster.plan().node == "dear-1"
+
+
+def test_vacating_takes_ready_nodes_first_and_buys_last_where_the_zone_is_not_certain():
+    cluster = Cluster(TWO_GROUPS | {"b": (Offer(zone=ZONES[1]), 2, 0)}, nodes=["dear"])
+    cluster.edit("spot", {"spec": {"template": {"spec": {"failureDomain": None}}}})
+    cluster.edit("spot", {"spec": {"template": {"spec": {"subnet": {"id": "subnet-unknown"}}}}}, "AWSMachineTemplate")
+    cluster.answer_queries()
+    cluster.resize("dear", 2)
+    cluster.join("dear", age=2 * HOUR, ready=False)
+    on_cluster(VACATE_ZONES, ZONES[0])(cluster)
+    assert cluster.findings("spot", "spans-avoided-zone")
+    assert (cluster.plan().node, name_of(cluster.plan().destination)) == ("dear-1", "b")
+
+
+def test_a_vacated_group_for_which_no_node_can_be_bought_has_a_warning():
+    cluster = Cluster()
+    for name in TWO_GROUPS:
+        cluster.annotate(name, REPLACE, None)
+    cluster.annotate("spot", SHARED_MAX, "workers=2")
+    assert cluster.findings("dear", "cannot-shrink") == []
+    cluster.annotate("dear", VACATE, "true")
+    assert "have 2 of 2 nodes" in cluster.findings("dear", "cannot-shrink")[0]
+
+    cluster.annotate("spot", SHARED_MAX, "workers=3")
+    assert cluster.findings("dear", "cannot-shrink") == []
+    cluster.start()
+    assert cluster.findings("dear", "cannot-shrink") == [], "the move itself has taken the last room"
+    on_cluster(AVOID_ZONES, ZONES[0])(cluster)
+    assert "vacated or avoided" in cluster.findings("dear", "cannot-shrink")[0]
+
+
+def test_a_move_that_bought_nothing_ends_when_its_room_is_taken_but_not_by_its_own_drain():
+    def without_room():
+        return Planner(cluster.fleet(), cluster.workloads(), cluster.flags, cluster.settings, cluster.now).without_room
+
+    cluster = Cluster(nodes=["dear"])
+    cluster.resize("spot", 1)
+    empty = cluster.join("spot")
+    move = cluster.start()
+    assert (move.destination, without_room()) == ("", [])
+    cluster.put_pod(empty)
+    assert without_room() == [move]
+    draining = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
+    cluster.edit("dear-1", {"spec": {"taints": [draining]}}, "Node")
+    assert without_room() == []
 
 
 def test_a_machine_that_never_joins_is_not_kept_by_the_raised_min():

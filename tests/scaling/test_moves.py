@@ -80,7 +80,7 @@ def test_two_servers_buy_once_although_a_reply_is_lost_and_any_replica_carries_o
     assert proxy.seen(Match("WATCH", "/pods")) == proxy.seen(Match(WRITE, "/pods")) == []
 
 
-def test_a_dry_run_logs_the_plan_and_missing_permissions_are_a_finding(world, proxy, old_node):
+def test_a_dry_run_logs_the_plan_and_what_blocks_every_move_is_a_finding(world, proxy, old_node):
     with proxy.answer(POD_LISTS, 403):
         server = world.serve(AT_ONCE, "--dry-run", proxy=proxy)
         eventually(lambda: 'code="kind-unreadable"' in server.http("/metrics")[1], "there is a finding")
@@ -88,6 +88,11 @@ def test_a_dry_run_logs_the_plan_and_missing_permissions_are_a_finding(world, pr
     (line,) = eventually(lambda: [line for line in server.log() if line["event"] == "dry run: would start a move"])
     assert (line["node"], world.build.id("far") in line["reason"]) == (name_of(old_node), True)
     assert ("kind-unreadable" in server.http("/metrics")[1], proxy.seen(Match(WRITE))) == (False, [])
+
+    world.annotate("Pod", "pod", {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"})
+    world.annotate("MachineDeployment", "far", {VACATE: "true"})  # other destinations bring a new plan at once
+    (line,) = eventually(lambda: [line for line in server.log() if line.get("code") == "cannot-shrink"])
+    assert ("safe-to-evict" in line["reason"], 'code="cannot-shrink"' in server.http("/metrics")[1]) == (True, True)
 
 
 def test_a_refusal_turns_vacating_to_the_next_group_and_the_min_counts_as_zero(world, controllers, old_node):
