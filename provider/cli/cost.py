@@ -63,7 +63,7 @@ def _as_json(group: "NodeGroup") -> dict[str, Any]:
 
     return {
         "id": group.id,
-        "hourly": group.hourly,
+        "hourly": group.hourly and round(group.hourly, 10),
         "source": f"unknown; set the annotation {HOURLY_PRICE}" if group.hourly is None else group.price.source,
         "monthly": {key: amount and round(amount, 4) for key, amount in monthly(group)._asdict().items()},
     }

@@ -28,7 +28,7 @@ def render(
 ) -> None:
     """Print manifests, with the members of each spread group.
 
-    Asks no cluster and no cloud. With --write, it refuses to drop a member that FILE has and that was not retired.
+    Asks no cluster and no cloud. With --write, it refuses to drop a group of FILE that was not vacated first.
 
     \b
     Examples:
@@ -78,7 +78,7 @@ def _check_input(source: "Manifests", target: Path | None) -> None:
 
 def _write(target: Path, output: str, rendered: "Manifests", api_group: str) -> None:
     from provider.kube.manifests import Manifests
-    from provider.spread.written import dropped_members
+    from provider.spread.written import dropped_members, dropped_originals
 
     if target.is_dir():
         raise InputError(f"--write {target} is a folder; name a file")
@@ -87,6 +87,11 @@ def _write(target: Path, output: str, rendered: "Manifests", api_group: str) -> 
         raise ProviderError(
             f"{target} would lose {', '.join(dropped)}, with all their Machines at once. List their type, zone or "
             "market under `retire` until they are empty. To drop them anyway, delete the file first"
+        )
+    if dropped := dropped_originals(old, rendered, api_group):
+        raise ProviderError(
+            f"{target} would lose {', '.join(dropped)}, with all its Machines at once. Leave `keepOriginal: false` out "
+            "until the group has been vacated and is empty. To drop it anyway, delete the file first"
         )
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:

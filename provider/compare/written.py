@@ -93,9 +93,9 @@ def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None = None)
 
 
 def _settled(group: NodeGroup) -> NodeGroup:
-    """Caps follow a group's size, which files do not tell. So they are left out, and a vacated group has its min."""
+    """Caps follow a group's size, which files do not tell. So they are left out, and a vacated group is emptied."""
     vacated = group.avoidance and group.avoidance.vacated
-    return structs.replace(group, caps=(Cap(Cause.AVOIDED, group.state.bounds.min, ""),) if vacated else ())
+    return structs.replace(group, caps=(Cap(Cause.AVOIDED, group.limits.min, ""),) if vacated else ())
 
 
 def _outside_node_groups(old: Side, new: Side, compared: Collection[str], *, whole: bool) -> Iterator[str]:

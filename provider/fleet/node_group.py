@@ -171,7 +171,8 @@ def assemble(state: GroupState, neighbours: Neighbours, settings: Settings) -> N
     findings = [*state.findings, *template.findings, *check_group(state, template, from_files=settings.from_files)]
     if settings.from_files:
         findings = [replace(f, severity=Severity.INFO) if f.code in _EXPECTED_ON_FILES else f for f in findings]
-
+    if state.overrides.vacate:  # no pod is meant to wake it, and setting a zone would replace its Machines
+        findings = [f for f in findings if f.code is not Code.NO_SINGLE_ZONE]
     if any(member.has_node for member in state.members):
         findings = [replace(f, message=f.message + _ROLLS) if f.code in _FIXED_BY_ROLLOUT else f for f in findings]
 

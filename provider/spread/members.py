@@ -53,10 +53,13 @@ class Members:
         self._copier: EntryCopier | None = None
         if SPREAD_OF in written["metadata"]["annotations"]:
             raise InputError(f"{name} is a member of another group; put the annotation on that one")
+        references = self._state.group.template
+        machine = self._object(references.infrastructure)
+        self._bootstrap = self._object(references.bootstrap) if references.bootstrap and not cluster else None
         for finding in group.findings:
             if finding.code in (Code.MISSING_TEMPLATE, Code.BAD_OBJECT):
                 raise InputError(finding.message)
-        self.original = Original(group, name, self._object(self._state.group.template.infrastructure))
+        self.original = Original(group, name, machine)
         self._read_limits()
         members = list_members(self.spread, self._defaults())
         lows = share_min([member.offer for member in members if not member.retired], self._rendered.min)
@@ -70,10 +73,11 @@ class Members:
     def _object(self, reference: Reference | None) -> Manifest:
         if reference is None:
             raise InputError("the group has no infrastructureRef")
+        namespace = self._state.group.id.namespace
         try:
-            return self._read(resource_kind(reference), self._state.group.id.namespace, reference.name)
+            return self._read(resource_kind(reference), namespace, reference.name)
         except KeyError:
-            raise InputError(f"{reference} is not in the files; pass it too") from None
+            raise InputError(f"{reference} of the namespace {namespace} is not in the files; pass it too") from None
 
     def _read_limits(self) -> None:
         state, name = self._state, self.original.name
@@ -117,11 +121,10 @@ class Members:
 
     def objects(self) -> list[tuple[Manifest, Reference | None]]:
         """The templates, then the groups. Each comes with the object that it is a copy of; None means the group."""
-        original, references = self.original, self._state.group.template
+        original, references, bootstrap = self.original, self._state.group.template, self._bootstrap
         if given := [key for key, value in zip(CLASS_KEYS, self.spread.class_keys, strict=True) if value]:
             raise InputError(f"{given[0]} is for a topology entry; remove it")
         self._check_provider()
-        bootstrap = self._object(references.bootstrap) if references.bootstrap else None
         copies: dict[tuple[str, str], tuple[Manifest, Reference | None]] = {}
         machine_templates: dict[Offer, Manifest] = {}
         groups = []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from provider.capi.annotations import VACATE
+from provider.capi.annotations import VACATE, bounds_keys
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
 from provider.capi.spread import SPREAD, SPREAD_OF
 from provider.kube.documents import Keys
@@ -107,6 +107,14 @@ def dropped_members(old: Manifests, new: Manifests, api_group: str) -> list[str]
     kept = {each.id for each in written_groups(new, api_group, SPREAD_OF)}
     members = written_groups(old, api_group, SPREAD_OF)
     return [each.name for each in members if each.id not in kept and each.annotation(VACATE) != "true"]
+
+
+def dropped_originals(old: Manifests, new: Manifests, api_group: str) -> list[str]:
+    """Groups that were in use in an earlier output, and of which the new one has only the members."""
+    spread = {(*each.id[:3], str(each.annotation(SPREAD_OF))) for each in written_groups(new, api_group, SPREAD_OF)}
+    dropped = spread - {each.id for each in written_groups(new, api_group, SPREAD)}
+    groups = written_groups(old, api_group, bounds_keys(api_group)[1])
+    return [each.name for each in groups if each.id in dropped and each.annotation(VACATE) != "true"]
 
 
 def check_spreads_are_read(files: Manifests, api_group: str) -> None:

@@ -86,7 +86,7 @@ def test_what_parsers_disagree_on_is_printed_as_it_was_written(quote):
     assert run("render", "-f", "-", stdin=f"{text}---\n{in_a_list}".encode()).out == f"{text}---\n{text}"
 
 
-def test_a_group_that_was_spread_for_want_of_a_zone_passes_strict():
+def test_a_group_that_was_spread_is_not_told_to_get_a_zone():
     objects = other_cloud(
         BUILD, "GCP", {"instanceType": "n2-standard-4"}, zone=None, annotations=spread_of({"zones": ["us-east1-b"]})
     )
@@ -255,7 +255,7 @@ def test_a_health_check_treats_the_members_as_it_did_the_group(cluster, selector
         (source(more={SPREAD: "zones: [a"}), "is not valid YAML"),
         (source(more={SPREAD: {"zones": [A]}}), "write `|` after the key"),
         (source(more={MAX_SIZE: "0", MIN_SIZE: "0"}), "not autoscaled"),
-        (source()[:2] + source()[3:], "AWSMachineTemplate/workers"),
+        (source()[:2] + source()[3:], "AWSMachineTemplate/workers of the namespace default is not in the files"),
         ([*source(), BUILD.machine_deployment(f"workers-{A}-on-demand")], "is taken by something else"),
         (
             other_cloud(BUILD, "HCloud", {"type": "cx22"}, annotations=spread_of(POOL | {"zones": ["fsn1"]})),
@@ -330,6 +330,15 @@ def test_a_committed_output_keeps_its_members_until_they_were_retired(tmp_path, 
     assert sorted(each.name for each in tmp_path.iterdir()) == ["rendered.yaml", "source"]
 
 
+def test_a_committed_output_keeps_the_original_until_it_was_vacated(tmp_path):
+    def write(objects):
+        return run_on(objects, "render", "--write", tmp_path / "rendered.yaml")
+
+    assert write(BUILD.aws()).status == 0
+    assert "would lose workers, with all its Machines" in write(source(keepOriginal=False)).words
+    assert [write(source()).status, write(source(keepOriginal=False)).status] == [0, 0]
+
+
 def machine_pool(kind, spec, zone, instance_type, control_plane):
     pool = manifest(INFRASTRUCTURE, kind, "workers", "default", {"spec": spec | {"providerIDList": ["running"]}})
     config = manifest("bootstrap.cluster.x-k8s.io/v1beta2", "EKSConfig", "workers", "default", {"spec": {}})
@@ -389,6 +398,7 @@ def test_each_member_of_a_machine_pool_has_its_own_objects(kind, spec, zone, ins
         assert seen[own].template.label(ZONE).endswith(str(zone))
         assert seen[own].max_size == 10
     assert rendered(output) == output
+    assert "no-single-zone" not in {finding.code for finding in seen["workers"].findings}
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,6 @@ def check_zone(state: GroupState, template: Template) -> Iterator[Finding]:
         yield error(Code.INVALID_ZONE, f"{message}, the cluster's region; correct it", zone.source)
     if zone or any(finding.code in _EXPLAINS_ZONE for finding in state.findings):
         return
-    if state.overrides.vacate:  # no pod is meant to wake it, and setting a zone would replace its Machines
-        return
     at = failure_domain_place(state.group)
     if placement.single_zone:
         yield info(
