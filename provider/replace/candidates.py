@@ -16,6 +16,7 @@ from provider.fleet.moves import (
     is_being_drained,
     is_started,
     lowest_size,
+    starting_nodes,
     staying,
     why_no_growth,
 )
@@ -209,6 +210,11 @@ class _Cluster:
             yield "its group has more Nodes than its target size"
         if any(each.move.destination == source.id for each in self._open):
             yield "its group is taking over the Node of another move"
+        # A move is also given up if some other Machine of its new group fails. Its own node may still arrive.
+        for move in (each for each in self._given_up if each.source == source.id and self._now < each.deadline):
+            group = self._groups.get(move.destination)
+            if group and not group.avoidance and (group.on_the_way or starting_nodes(group, self._now)):
+                yield f"a node of {group.id} that was bought for an earlier move may still join"
         failures = [move for move in self._given_up if self._counts_against(move, source, cause)]
         if (until := _backoff_until(failures)) > self._now:
             whose = f"the set {source.state.share.set_id.name}" if source.state.share else "its group"
