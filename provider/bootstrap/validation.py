@@ -31,6 +31,8 @@ _CHOICES = {
     "topologyManagerPolicy": ("none", "best-effort", "restricted", "single-numa-node"),
     "topologyManagerScope": ("container", "pod"),
 }
+_NAMESPACED_SYSCTL = re.compile(r"(net|fs[./]mqueue)[./].+|kernel[./](sem|shm|msg).*")
+_CIPHER_SUITE = re.compile(r"TLS_((ECDHE_(RSA|ECDSA)|RSA)_WITH_(AES|CHACHA20|3DES|RC4)|AES|CHACHA20)_[A-Z0-9_]+")
 _INT32 = 2**31 - 1
 _RANGES = {
     **dict.fromkeys(("maxPods", "podsPerCore", "nodeLeaseDurationSeconds", "eventBurst"), (0, _INT32)),
@@ -133,6 +135,15 @@ def _invalid_values(config: Configuration, hardware: Hardware) -> Iterator[Probl
         yield from _failure(partial(_check_cpus, hardware), cpus, config.source("reservedSystemCPUs"))
     for taint in config.value("registerWithTaints") or ():
         yield from _failure(parse_taint, taint_text(taint), config.source("registerWithTaints"))
+    for name in config.value("allowedUnsafeSysctls") or ():
+        if not _NAMESPACED_SYSCTL.fullmatch(str(name).strip()):
+            cause = f"the sysctl {name!r} is not known to be namespaced, so no pod may set it; set it on the host"
+            doubt = "a later kubelet may know it" if str(name).startswith(("kernel", "user")) else ""
+            yield Problem(config.source("allowedUnsafeSysctls"), cause, doubt)
+    for name in config.value("tlsCipherSuites") or ():
+        if not _CIPHER_SUITE.fullmatch(str(name).strip()):
+            cause = f"{name!r} is not one of Go's cipher suites, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
+            yield Problem(config.source("tlsCipherSuites"), cause)
     if config.value("registerNode") is False:
         yield Problem(config.source("registerNode"), "it creates no Node", "something else may create one")
 

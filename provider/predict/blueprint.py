@@ -128,8 +128,9 @@ def _excess_reservations(hardware: Hardware, kubelet: KubeletSettings) -> Iterat
         total = sum(step.amount for step in steps)
         if written and total > budget.capacity and not (resource == CPU and kubelet.reserved_cpus):
             cause = (
-                f"{' and '.join(step.what for step in steps)} come to {readable_amount(resource, total)} of "
-                f"{resource}, and the node has {readable_amount(resource, budget.capacity)}"
+                f"it would withhold {readable_amount(resource, total)} of {resource} for "
+                f"{' and '.join(step.what for step in steps)}, and the node has "
+                f"{readable_amount(resource, budget.capacity)}"
             )
             assumed = hardware.mixed or (resource == DISK and not place_of(budget.start.source))
             source = max(written, key=lambda step: step.amount).source

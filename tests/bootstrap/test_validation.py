@@ -68,6 +68,8 @@ def severities(seen):
         (flags("reserved-cpus=3-1"), "ends before it starts"),
         (flags("reserved-cpus=0", "system-reserved-cgroup=/s"), "cannot go with"),
         (flags("node-labels=a=1, b=2"), "stray argument"),
+        (flags("allowed-unsafe-sysctls=net.core.*,kernel.shm*,vm.max_map_count"), "'vm.max_map_count' is not known"),
+        (flags("tls-cipher-suites=TLS_AES_128_GCM_SHA256,ECDHE-RSA-AES128-SHA"), "'ECDHE-RSA-AES128-SHA' is not one"),
         (flags("max-pods=-1"), "below 0"),
         (flags("max-pods=1.5", "max-pods=5"), "not a whole number"),
         (flags("fail-swap-on=no"), "neither true nor false"),
