@@ -24,7 +24,8 @@ def check_gpu_taint(template: Template) -> Iterator[Finding]:
         message = (
             f"its nodes have {resource} and no taint, so any pod can start such a node, or keep it from being "
             f"removed. Taint them with {resource}:NoSchedule, after giving that toleration to the pods that need "
-            f"them and to the device plugin. If they have a taint already, add it to {CAPACITY}taints"
+            f"them and to the device plugin; a new bootstrap template replaces the Machines. "
+            f"If they have a taint already, add it to {CAPACITY}taints"
         )
         yield info(Code.GPU_NOT_TAINTED, message, Place("spec.template.spec.bootstrap"))
 

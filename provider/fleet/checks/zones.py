@@ -44,8 +44,8 @@ def check_zone(state: GroupState, template: Template) -> Iterator[Finding]:
     else:
         fix = "use one pool per zone" if state.group.id.kind == POOL else "set failureDomain, or run `split`"
         message = (
-            f"it is not tied to one zone, so no pod that needs a zone wakes it; {fix}. If no pod needs a zone, "
-            f"annotate the group with {OURS}accept: {Code.NO_SINGLE_ZONE}"
+            f"it is not tied to one zone, so no pod that needs a zone wakes it; {fix}. That replaces its Machines. "
+            f"If no pod needs a zone, annotate the group with {OURS}accept: {Code.NO_SINGLE_ZONE}"
         )
         yield warning(Code.NO_SINGLE_ZONE, message, at)
 
