@@ -45,7 +45,8 @@ def why(
     POD is a name or NAMESPACE/NAME. Without it, every unschedulable pod is judged; with -f, every Pod and workload in
     the files. For pods, -n is their namespace, and narrows nothing else.
 
-    Exits 1 if some pod would wake no group, or if a Node given with --node stays.
+    Exits 1 if some pod would wake no group, if none of the files' workloads can be judged, or if a Node given with
+    --node stays.
 
     \b
     Examples:
@@ -117,11 +118,13 @@ def _why_nodes(options: SourceOptions, wanted: list[str], autoscaler_args: tuple
         text.note(f"There is no Node {where}.")
     elif fleet.left_out and not any(each.group for each in verdicts):
         text.note("note: some groups are left out; `capi-provider groups` says why")
+    if options.namespace and not all(each.group for each in verdicts):
+        text.note(text.printable(f"note: because of -n, only the groups in namespace {options.namespace} were read"))
     return bool(wanted) and any(each.stays for each in verdicts)
 
 
 def _why_pods(options: SourceOptions, pod: str, autoscaler_args: tuple[str, ...], *, as_json: bool) -> bool:
-    """Returns whether some pod would wake no group."""
+    """Returns whether some pod would wake no group, or there are workloads and none was judged."""
     from provider.capi.nodes import NODES
     from provider.cli.verdicts import print_verdicts
     from provider.cli.verdicts_json import print_rows
@@ -152,6 +155,9 @@ def _why_pods(options: SourceOptions, pod: str, autoscaler_args: tuple[str, ...]
     if options.files:
         _print_pinning(inputs, as_notes=as_json)
     where = f" in namespace {namespace}" if namespace else ""
+    if not inputs.pods and inputs.has_unjudged:
+        text.note("Nothing was judged. To get an answer, add a Pod that requests what these objects' pods will.")
+        return True
     if not inputs.pods:
         text.note(
             f"No pod or workload{where} is in the files." if options.files else f"No pod{where} is unschedulable."
@@ -178,11 +184,13 @@ def _print_pinning(inputs: "PodInputs", *, as_notes: bool) -> None:
 
     from provider.drain.findings import pins_node
     from provider.drain.obstacles import ObstacleCode
+    from provider.drain.workloads import BUDGETS
     from provider.fit.pods import Pod
     from provider.fit.words import counted
 
     pods = (replace(each, spec=inputs.objects.admitted(each)) for each in inputs.pods if isinstance(each, Pod))
-    found = list({each.cause: each for pod in pods for each in pins_node(pod, inputs.objects.flags)}.values())
+    flags, budgets = inputs.objects.flags, inputs.objects.all(BUDGETS)
+    found = list({each.cause: each for pod in pods for each in pins_node(pod, flags, budgets)}.values())
     if uncontrolled := [each for each in found if each.code is ObstacleCode.NO_CONTROLLER]:
         more = f" The same goes for {counted(len(uncontrolled) - 1, 'more pod')}." if len(uncontrolled) > 1 else ""
         text.note(f"note: {text.printable(uncontrolled[0].message)}, and its node will not be removed.{more}")

@@ -16,6 +16,7 @@ from provider.kube.objects import Broken
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
+RELAX_BUDGET = "if one pod fewer may run, lower its minAvailable or raise its maxUnavailable; or else add a replica"
 _ALLOW_EVICTION = f'annotate it with {SAFE_TO_EVICT}: "true"'
 _TERMINATION_SLACK = 30
 
@@ -65,7 +66,11 @@ def eviction_of(
         if not budgets_unknown:
             blocks.append(_system_pod(pod, name, None if flags.is_older_than(33) else left))
     blocks += blocks_in_template(pod, name, flags)
-    blocks += (_exhausted(each) for each in budgets if each.status.disruptions_allowed < 1)
+    for budget in budgets:
+        if budget.status is None and workloads.objects.from_files and not budget.never_allows():
+            blocks.append(not_judged(f"what budget {budget.id} allows, since the files do not have its status"))
+        elif budget.allowed < 1:
+            blocks.append(_exhausted(budget))
     return Eviction(True, tuple(blocks), waits, needs_budget=True)
 
 
@@ -74,7 +79,7 @@ def blocks_in_template(pod: Pod, name: str, flags: AutoscalerFlags) -> Iterator[
     subject = f"pod {pod_id(pod)}" if pod.kind == "Pod" else f"the pod of {name}"
     if pod.annotations.get(SAFE_TO_EVICT) == "false":
         message = f'{subject} has the annotation {SAFE_TO_EVICT}: "false"'
-        fix = "remove the annotation, or wait for the pod to end"
+        fix = "wait for the pod to end or, if it may be interrupted, remove the annotation"
         yield Obstacle(ObstacleCode.NOT_SAFE_TO_EVICT, message, fix, f'safe-to-evict: "false" on {name}')
     local = [volume for volume in pod.spec.volumes if volume.local_kind]
     if local and flags.skip_nodes_with_local_storage:
@@ -83,7 +88,8 @@ def blocks_in_template(pod: Pod, name: str, flags: AutoscalerFlags) -> Iterator[
             volumes = listed([f'the {each.local_kind} "{each.name}"' for each in blocking])
             kinds = listed(sorted({each.local_kind for each in blocking}))
             target = "it" if pod.kind == "Pod" else "its pod template"
-            fix = f"annotate {target} with {SAFE_VOLUMES}: {','.join(each.name for each in local)}"
+            names = ",".join(each.name for each in local)
+            fix = f"if that data may be lost, annotate {target} with {SAFE_VOLUMES}: {names}"
             yield Obstacle(ObstacleCode.LOCAL_STORAGE, f"{subject} has {volumes}", fix, f"the {kinds} of {name}")
 
 
@@ -109,7 +115,8 @@ def _controller_state(pod: Pod, workloads: Workloads, flags: AutoscalerFlags) ->
     elif found is None:
         message = f"pod {pod_id(pod)} belongs to {owner.kind} {owner.name}, which does not exist"
         cause = f"the pods of the missing {workloads.name_of(pod)}"
-        yield Obstacle(ObstacleCode.CONTROLLER_MISSING, message, "delete the pod, or restore its controller", cause)
+        fix = "restore its controller, or delete the pod, which nothing will replace"
+        yield Obstacle(ObstacleCode.CONTROLLER_MISSING, message, fix, cause)
     elif replicas is not None and replicas < flags.min_replica_count:
         message = (
             f"pod {pod_id(pod)} belongs to {owner.kind} {owner.name}, whose replica count of {replicas} is below "
@@ -122,11 +129,14 @@ def _controller_state(pod: Pod, workloads: Workloads, flags: AutoscalerFlags) ->
 def uncontrolled(pod: Pod, name: str, flags: AutoscalerFlags) -> Iterator[Obstacle]:
     if not (owner := pod.controller):
         message = f"pod {pod_id(pod)} has no controller, so nothing would replace it"
-        fix = f"run it from a Deployment or a Job, or {_ALLOW_EVICTION}"
+        fix = f"run it from a Deployment or a Job or, if it may be lost for good, {_ALLOW_EVICTION}"
         yield Obstacle(ObstacleCode.NO_CONTROLLER, message, fix, f"{name}, which has no controller")
     elif flags.skip_nodes_with_custom_controller_pods and owner.kind not in CONTROLLERS:
         message = f"pod {pod_id(pod)} belongs to {owner.kind} {owner.name}, a kind that the autoscaler does not know"
-        fix = f"{_ALLOW_EVICTION}, or give the autoscaler --skip-nodes-with-custom-controller-pods=false"
+        fix = (
+            f"if that controller replaces an evicted pod, {_ALLOW_EVICTION}. To trust every such controller, "
+            "give the autoscaler --skip-nodes-with-custom-controller-pods=false"
+        )
         yield Obstacle(ObstacleCode.NO_CONTROLLER, message, fix, f"the pods of {name}, a custom controller")
 
 
@@ -140,8 +150,8 @@ def _system_pod(pod: Pod, name: str, seconds_left: float | None) -> Obstacle:
 
 def _exhausted(budget: Budget) -> Obstacle:
     status = budget.status
-    fix = "lower its minAvailable, raise its maxUnavailable, or add a replica"
-    if status.current_healthy < status.expected_pods:
+    fix = RELAX_BUDGET
+    if status and status.current_healthy < status.expected_pods:
         fix = f"repair its pods: {status.current_healthy} of {status.expected_pods} are healthy"
     return Obstacle(ObstacleCode.BUDGET, f"budget {budget.id} allows no disruption", fix, f"budget {budget.id}")
 
@@ -152,7 +162,7 @@ def _rejected_eviction(pod: Pod, budgets: Sequence[Budget], *, blocked_by_budget
         names = listed([each.id for each in budgets])
         message = f"the drain will fail: pod {pod_id(pod)} cannot be evicted, as it has several budgets, {names}"
         yield Obstacle(ObstacleCode.WAITING, message, "narrow the budgets' selectors, so that only one matches")
-    elif budgets and not blocked_by_budget and budgets[0].status.disruptions_allowed < 1:
+    elif budgets and not blocked_by_budget and budgets[0].status and budgets[0].allowed < 1:
         exhausted = _exhausted(budgets[0])
         message = f"the drain will stall: pod {pod_id(pod)} is annotated as safe to evict, but {exhausted.message}"
         yield Obstacle(ObstacleCode.WAITING, message, exhausted.fix)

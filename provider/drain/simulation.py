@@ -122,7 +122,7 @@ class Simulation:
         """
         moving = [each for each in self.pods_on(node) if self.eviction(each).moves]
         asked = (budget for each in moving if self.eviction(each).needs_budget for budget in self._budgets[each])
-        if spent := [each.id for each in asked if self._disrupted[each.id] >= each.status.disruptions_allowed]:
+        if spent := [each.id for each in asked if each.status and self._disrupted[each.id] >= each.allowed]:
             message = f"budget {spent[0]} allows no more disruptions until other unneeded Nodes have gone"
             return [
                 Obstacle(ObstacleCode.OTHERS_FIRST, message, cause=f"budget {spent[0]}, until other nodes have gone")
@@ -137,7 +137,7 @@ class Simulation:
         if node not in self._position:
             return [not_judged(f"Node {node}, which was not among the Nodes that could be listed")]
         if PODS.name in self.workloads.problems:
-            return [not_judged("its utilization and its pods, since Pod objects cannot be listed")]
+            return [not_judged("its utilization and its pods, since not all Pod objects can be read")]
         return [not_judged(self.workloads.unread_pods[node])] if node in self.workloads.unread_pods else []
 
     def _eviction(self, position: int) -> Eviction:

@@ -20,6 +20,8 @@ from provider.model.quantity import CPU, MEMORY, parse_amounts
 
 CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler"
 _DELETION_TAINT = "ToBeDeletedByClusterAutoscaler"
+_LONGEST_DRAIN = 3600
+"""In seconds. The autoscaler's default limit is ten minutes, so a deletion taint that is older was left behind."""
 _UNREADY_TAINTS = {f"node.kubernetes.io/{each}" for each in ("not-ready", "disk-pressure", "network-unavailable")}
 _HOLDS = {
     Hold.PAUSED: ("is paused", "unpause the group or its Cluster"),
@@ -79,12 +81,13 @@ class _Judge:
     def verdicts(self, wanted: list[str]) -> list[NodeVerdict]:
         simulation = self._simulation
         found = {name: self._by_itself(node) for name, node in self._workloads.nodes.items()}
-        considered = [each for each in found.values() if each.group and not each.is_leaving]
+        may_have_group = bool(self._workloads.group_doubt)
+        considered = [each for each in found.values() if (each.group or may_have_group) and not each.is_leaving]
         moving = {each.node.name: len(simulation.pods_to_move(each.node.name)) for each in considered}
         misfits = {name: simulation.misfits(name) for name in wanted if name in moving}
 
         # The autoscaler tries empty Nodes first, then those that it has marked. The rest of its order is arbitrary.
-        candidates = [each.node for each in considered if not each.stays]
+        candidates = [each.node for each in considered if each.group and not each.stays]
         candidates.sort(key=lambda n: (moving[n.name] > 0, not _has(n, CANDIDATE_TAINT), moving[n.name], n.name))
         staying = ~simulation.host_set([node.name for node in candidates])
         for node in candidates:
@@ -95,25 +98,33 @@ class _Judge:
                 misfits[node.name] = [_others_first(in_turn)]
 
         for name, obstacles in misfits.items():
-            found[name].obstacles = list(dict.fromkeys(found[name].obstacles + obstacles))
-            found[name].pods_to_move = None if obstacles else moving[name]
+            found[name].obstacles = list(dict.fromkeys([*found[name].obstacles, *map(self._unless_unread, obstacles)]))
+            found[name].pods_to_move = None if obstacles or simulation.unknown(name) else moving[name]
         unneeded = Counter(each.group.id for each in considered if each.group and each.removable)
         for verdict in (found[name] for name in wanted if name in moving):
             verdict.remarks += self._remarks(verdict, unneeded)
         return [found[name] for name in wanted]
 
+    def _unless_unread(self, obstacle: Obstacle) -> Obstacle:
+        """The simulation puts no pod on a Node that it could not read, but the autoscaler might."""
+        workloads = self._workloads
+        unread = [*workloads.unread_nodes, *(name for name in workloads.unread_pods if name in workloads.nodes)]
+        if obstacle.code is ObstacleCode.NO_PLACE and unread:
+            return not_judged(f"the room on {listed(unread)}, which cannot be read. Otherwise {obstacle.message}")
+        return obstacle
+
     def _by_itself(self, node: Node) -> NodeVerdict:
         """Applies the rules that do not depend on the room on other Nodes."""
-        simulation, unlisted = self._simulation, self._workloads.objects.unlisted_of_fleet
+        simulation, doubt = self._simulation, self._workloads.group_doubt
         group = self._fleet.groups.get(self._fleet.group_id_for_node(node.provider_id, node.name) or "")
-        doubts = [not_judged(f"its group, since {listed(unlisted)} objects cannot be listed")] if unlisted else []
+        doubts = [not_judged(f"its group, since {doubt}")] if doubt else []
         if self._being_removed(node):
             how = "its Machine is being deleted" if node.name in self._leaving else "the autoscaler is draining it"
             return NodeVerdict(node, group, [Obstacle(ObstacleCode.BEING_REMOVED, how)])
-        if group is None:
-            return NodeVerdict(node, None, doubts or [self._no_group(node)])
-        verdict = NodeVerdict(node, group, [*_group_bounds(group), *disabled(node, self._flags)])
-        verdict.obstacles += (*self._cluster_state(node), *self._readiness(node, group))
+        if group is None and not doubt:
+            return NodeVerdict(node, None, [self._no_group(node)])
+        verdict = NodeVerdict(node, group, [*(_group_bounds(group) if group else ()), *disabled(node, self._flags)])
+        verdict.obstacles += (*self._cluster_state(node), *(self._readiness(node, group) if group else ()))
         if not simulation.unknown(node.name):
             verdict.obstacles += self._utilization(verdict, group)
         verdict.obstacles += (*simulation.blockers(node.name, with_waits=False), *doubts)
@@ -121,7 +132,13 @@ class _Judge:
         return verdict
 
     def _being_removed(self, node: Node) -> bool:
-        return node.name in self._leaving or _has(node, _DELETION_TAINT)
+        is_draining = _has(node, _DELETION_TAINT) and (self._age(node, _DELETION_TAINT) or 0) < _LONGEST_DRAIN
+        return node.name in self._leaving or is_draining
+
+    def _age(self, node: Node, taint_key: str) -> float | None:
+        """The autoscaler's taints hold the time at which it set them."""
+        value = next((each.value for each in node.taints if each.key == taint_key), "")
+        return max(0, self._now - int(value)) if value.isdecimal() and len(value) < 19 else None
 
     def _no_group(self, node: Node) -> Obstacle:
         message, owners = "it is in no node group", (node.owner_name, node.owner_name.rpartition("-")[0])
@@ -134,7 +151,7 @@ class _Judge:
     def _cluster_state(self, node: Node) -> Iterator[Obstacle]:
         if self._status and self._status.cluster.unhealthy:
             message = "the autoscaler removes nothing, as too many Nodes of the cluster are not ready"
-            fix = "repair or delete the Nodes that are not ready"
+            fix = "repair the Nodes that are not ready, or delete their Machines if their disks may be lost"
             yield Obstacle(ObstacleCode.UNHEALTHY, message, fix, "too many Nodes that are not ready")
         for flag, bounds, resource, unit in self._flags.resource_limits():
             if self._totals[resource] - parse_amounts(node.capacity).get(resource, 0) < bounds[0] * unit:
@@ -166,8 +183,9 @@ class _Judge:
             message = f"{why}, so it counts as starting for up to {duration(left)} more"
             yield Obstacle(ObstacleCode.STARTING, message, cause="the time that a new Node gets to start")
 
-    def _utilization(self, verdict: NodeVerdict, group: NodeGroup) -> Iterator[Obstacle]:
-        simulation, flags, node, options = self._simulation, self._flags, verdict.node, group.options
+    def _utilization(self, verdict: NodeVerdict, group: NodeGroup | None) -> Iterator[Obstacle]:
+        simulation, flags, node = self._simulation, self._flags, verdict.node
+        options = group.options if group else None
         allocatable = parse_amounts(node.allocatable)
         if not gpu_resource(node.labels, allocatable):
             if node.name in self._with_devices:
@@ -199,14 +217,20 @@ class _Judge:
         if daemons and alone.keeps_node:
             message += f"; its DaemonSets alone request {alone.percent}"
             fix = "give the autoscaler --ignore-daemonsets-utilization, or use larger machines"
-            yield Obstacle(ObstacleCode.DAEMON_SETS, message, fix, f"the DaemonSets' requests in {_name(group)}")
+            cause = f"the DaemonSets' requests{f' in {_name(group)}' if group else ''}"
+            yield Obstacle(ObstacleCode.DAEMON_SETS, message, fix, cause)
         else:
             yield Obstacle(ObstacleCode.UTILIZATION, message, f"lower its pods' requests, or raise {setting}")
 
     def _remarks(self, verdict: NodeVerdict, unneeded: Counter[str]) -> Iterator[str]:
         node, group, flags = verdict.node, verdict.group, self._flags
-        mark = next((each.value for each in node.taints if each.key == CANDIDATE_TAINT), None)
-        if verdict.stays and mark is not None:
+        is_marked, elapsed = _has(node, CANDIDATE_TAINT), self._age(node, CANDIDATE_TAINT)
+        if since_drain := self._age(node, _DELETION_TAINT):
+            yield (
+                f"the autoscaler began to drain it {duration(since_drain)} ago. Unless that drain still runs, the "
+                f"taint {_DELETION_TAINT} was left behind, and keeps pods off it; a restart of the autoscaler clears it"
+            )
+        if verdict.stays and is_marked:
             yield "the autoscaler has marked it as unneeded, though: it may have other flags, or this has just changed"
         if verdict.stays or group is None:
             return
@@ -215,12 +239,12 @@ class _Judge:
         default = flags.scale_down_unready_time if unready else flags.scale_down_unneeded_time
         needed = own / 1e9 if isinstance(own, int) else default
         wait = f"{duration(needed)}, since {unready}" if unready else duration(needed)
-        if mark is None or not (mark.isdecimal() and len(mark) < 19):
+        if elapsed is None:
             yield f"it must stay unneeded for {wait}"
-            if mark is None and flags.max_bulk_soft_taint_count:
+            if not is_marked and flags.max_bulk_soft_taint_count:
                 recheck = duration(flags.unremovable_node_recheck_timeout)
                 yield f"the autoscaler has not marked it yet; it looks again at a Node that it kept after {recheck}"
-        elif (elapsed := self._now - int(mark)) < needed:
+        elif elapsed < needed:
             yield f"the autoscaler marked it as unneeded {duration(elapsed)} ago, and waits for {wait}"
         else:
             yield (

@@ -21,6 +21,8 @@ _READ_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/", "kubernetes.io/config.
 
 class _BudgetSpec(Fields, frozen=True):
     selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _BudgetStatus(Fields, frozen=True):
@@ -33,11 +35,23 @@ class _BudgetStatus(Fields, frozen=True):
 class Budget(Fields, frozen=True):
     metadata: Identity
     spec: _BudgetSpec = _BudgetSpec()
-    status: _BudgetStatus = _BudgetStatus()
+    status: _BudgetStatus | None = None
 
     @property
     def id(self) -> str:
         return f"{self.metadata.namespace}/{self.metadata.name}"
+
+    @property
+    def allowed(self) -> int:
+        return self.status.disruptions_allowed if self.status else 0
+
+    def never_allows(self, replicas: int | None = None) -> bool:
+        """Whether its spec forbids every eviction even while all its pods are healthy. They number `replicas`."""
+        least = self.spec.min_available
+        if isinstance(least, str) and least.removesuffix("%").isdecimal() and len(least) < 5:
+            percent = int(least.removesuffix("%"))  # Kubernetes rounds the number of pods up
+            return percent >= 100 or bool(replicas and percent * replicas > 100 * (replicas - 1))
+        return self.spec.max_unavailable in (0, "0%") or bool(replicas and isinstance(least, int) and least >= replicas)
 
 
 class _Owned(Identity, frozen=True):
@@ -129,6 +143,9 @@ class Workloads:
     """By the name of its Node: why a pod could not be read."""
     problems: dict[str, str] = field(default_factory=dict)
     """By the name of a kind, why it could not be listed; and why any Node could not be read."""
+    unread_nodes: list[str] = field(default_factory=list)
+    group_doubt: str = ""
+    """Why it is not known for certain which group a Node is in."""
 
     @classmethod
     def from_records(cls, records: ListRecords) -> Self:
@@ -140,7 +157,9 @@ class Workloads:
             if isinstance(pod, OnNode):
                 name = f"{pod.metadata.namespace}/{pod.metadata.name}"
                 self.unread_pods[pod.spec.node_name] = f"pod {name} cannot be read: {pod.problem}"
-            elif isinstance(pod, Pod) and pod.status.phase not in ("Succeeded", "Failed"):
+            elif isinstance(pod, Broken):  # not even its Node is known, so it may be on any
+                self.problems[PODS.name] = pod.problem
+            elif pod.status.phase not in ("Succeeded", "Failed"):
                 self.pods.append(pod)
                 self.objects.pods_on_node.setdefault(pod.spec.node_name, []).append(pod)
         owners = {pod.controller.kind for pod in self.pods if pod.controller}
@@ -158,14 +177,16 @@ class Workloads:
 
     def _add_node(self, node: Node | Broken) -> None:
         if isinstance(node, Broken):
-            self.problems[f"Node {node.metadata.name}"] = node.problem
-            return
-        try:
-            parse_amounts(node.capacity), parse_amounts(node.allocatable)
-        except ValueError as failure:
-            self.problems[f"Node {node.name}"] = f"Node {node.name}: in its status, {failure}"
+            name, problem = node.metadata.name, node.problem
         else:
-            self.nodes[node.name] = node
+            try:
+                parse_amounts(node.capacity), parse_amounts(node.allocatable)
+                self.nodes[node.name] = node
+                return
+            except ValueError as failure:
+                name, problem = node.name, f"Node {node.name}: in its status, {failure}"
+        self.problems[f"Node {name}"] = problem
+        self.unread_nodes.append(name)
 
     def add(self, records: ListRecords, kind: Kind[Any]) -> None:
         self.objects.add(kind, self._list(records, kind))

@@ -11,7 +11,7 @@ from provider.fit.words import listed
 from provider.kube.manifests import Manifest
 from provider.kube.objects import Broken
 
-KEYS = ("containers", "requests", "limits")
+KEYS = ("containers", "requests", "limits", "memory")
 """An object that has none of these keys need not be searched."""
 
 # These describe machines, or match and patch other objects. None of them becomes a pod of the workload cluster.
@@ -19,7 +19,7 @@ _OTHER_API_GROUPS = (
     *("cluster.x-k8s.io", "apiextensions.k8s.io", "admissionregistration.k8s.io", "autoscaling.k8s.io"),
     *("kustomize.config.k8s.io", "kyverno.io", "gatekeeper.sh"),
 )
-_OTHER_KINDS = ("ControllerRevision", "Node", "PodMetrics")
+_OTHER_KINDS = ("ConfigMap", "ControllerRevision", "Node", "PodMetrics")
 _SKIPPED_KEYS = ("metadata", "status")
 
 
@@ -73,7 +73,7 @@ def _search(value: Any, path: str, parent: Manifest, grandparent: Manifest) -> I
         containers = value.get("containers")
         if isinstance(containers, list) and containers and all(isinstance(each, dict) for each in containers):
             yield _Found(path, value, True, parent, grandparent)
-        elif "resource" in path.rpartition(".")[2].lower() and (quantities := _quantities(value)):
+        elif quantities := _quantities(path.rpartition(".")[2].lower(), value):
             yield _Found(path, quantities)
         else:
             for key, item in value.items():
@@ -81,10 +81,15 @@ def _search(value: Any, path: str, parent: Manifest, grandparent: Manifest) -> I
                     yield from _search(item, f"{path}.{key}".removeprefix("."), value, parent)
 
 
-def _quantities(resources: Manifest) -> Manifest:
-    """Leaves out storage, which a volume claim requests in the same form."""
-    given = (resources.get(key) for key in ("limits", "requests"))
+def _quantities(key: str, value: Manifest) -> Manifest:
+    """What the value of this key requests, without storage, which a volume claim requests in the same form."""
+    given = (value.get(side) for side in ("limits", "requests"))
     merged = {name: amount for each in given if isinstance(each, dict) for name, amount in each.items()}
+    if "resource" not in key and not ("requests" in value and merged.keys() & {"cpu", "memory"}):
+        merged = {}
+    # Some operators have fields of their own, as Spark's driver.cores and Flink's resource.cpu.
+    if not merged and "memory" in value and ("resource" in key or "cores" in value or "coreRequest" in value):
+        merged = {name: value[name] for name in ("cpu", "cores", "coreRequest", "memory") if name in value}
     return {
         name: amount for name, amount in merged.items() if name != "storage" and isinstance(amount, str | int | float)
     }
@@ -96,11 +101,13 @@ def _in_words(quantities: Manifest) -> str:
 
 def _read(manifest: Manifest, found: _Found, *, is_one_of_several: bool) -> Pod | Broken:
     kind, metadata = str(manifest["kind"]), manifest["metadata"]
+    replicas = found.workload.get("replicas")
     workload = {
         "metadata": {key: metadata[key] for key in ("name", "namespace")},
         "spec": {
             "template": {"metadata": found.template.get("metadata", {}), "spec": found.value},
             "volumeClaimTemplates": found.workload.get("volumeClaimTemplates", []),
+            "replicas": replicas if type(replicas) is int else None,
         },
     }
     pod = workload_kind(kind).read(msgspec.json.encode(workload)).value

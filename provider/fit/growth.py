@@ -109,7 +109,7 @@ def _held_back(own: GroupStatus, status: AutoscalerStatus) -> Iterator[Reason]:
     for what, each in (("it", own), ("the whole cluster", status.cluster)):
         if each.unhealthy:
             message = f"the autoscaler holds {what} unhealthy: too many nodes are not ready"
-            yield Reason(ReasonCode.UNHEALTHY, message, as_of, "repair or remove the nodes that are not ready")
+            yield Reason(ReasonCode.UNHEALTHY, message, as_of, "repair the Nodes that are not ready")
 
 
 def _one_line(text: str) -> str:

@@ -36,6 +36,7 @@ class _PodMetadata(Metadata, frozen=True):
 class _TemplateMetadata(Fields, frozen=True):
     annotations: dict[str, Any] = {}
     """The values are not checked, since few of them are read."""
+    labels: dict[str, Any] = {}
 
 
 class Pod(Struct, frozen=True):
@@ -55,6 +56,12 @@ class Pod(Struct, frozen=True):
     """The path of this template, if the workload has several."""
     is_partial: bool = False
     """An operator completes this template."""
+    replicas: int | None = None
+    """Set for a workload that states them."""
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return (self.template_metadata or self.metadata).labels
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -126,6 +133,7 @@ class _Ordinals(Fields, frozen=True):
 
 class _WorkloadSpec(Fields, frozen=True):
     template: _Template
+    replicas: Any = None
 
 
 class _Workload(Fields, frozen=True):
@@ -134,7 +142,7 @@ class _Workload(Fields, frozen=True):
 
 
 class _StatefulSpec(_WorkloadSpec, frozen=True):
-    replicas: int = 1
+    replicas: int | None = None
     ordinals: _Ordinals = _Ordinals()
     claims: tuple[ClaimTemplate, ...] = field(default=(), name="volumeClaimTemplates")
 
@@ -170,27 +178,26 @@ def _from_pod(kind: str, raw: Json) -> Pod:
     return Pod(kind, document.metadata, document.spec, document.status)
 
 
-def _from_template(kind: str, metadata: Metadata, template: _Template) -> Pod:
-    return Pod(kind, metadata, template.spec, template_metadata=template.metadata)
+def _from_template(kind: str, metadata: Metadata, spec: _WorkloadSpec) -> Pod:
+    replicas = spec.replicas if isinstance(spec.replicas, int) else None
+    return Pod(kind, metadata, spec.template.spec, template_metadata=spec.template.metadata, replicas=replicas)
 
 
 def _from_workload(kind: str, raw: Json) -> Pod:
     document = decode(raw, _Workload)
-    return _from_template(kind, document.metadata, document.spec.template)
+    return _from_template(kind, document.metadata, document.spec)
 
 
 def _from_stateful_set(kind: str, raw: Json) -> Pod:
     document = decode(raw, _StatefulSet)
     spec, first = document.spec, document.spec.ordinals.start
-    ordinals = range(first, first + max(1, spec.replicas))
-    return replace(
-        _from_template(kind, document.metadata, spec.template), claim_templates=spec.claims, ordinals=ordinals
-    )
+    ordinals = range(first, first + max(1, spec.replicas or 1))
+    return replace(_from_template(kind, document.metadata, spec), claim_templates=spec.claims, ordinals=ordinals)
 
 
 def _from_cron_job(kind: str, raw: Json) -> Pod:
     document = decode(raw, _CronJob)
-    return _from_template(kind, document.metadata, document.spec.job_template.spec.template)
+    return _from_template(kind, document.metadata, document.spec.job_template.spec)
 
 
 def _kind(group: str, name: str, read: Callable[[str, Json], Pod]) -> Kind[Pod]:

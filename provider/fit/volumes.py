@@ -71,7 +71,9 @@ def _claim_rules(pod: Pod, name: str, template: ClaimTemplate | None, objects: W
     wanted = claim.spec.volume_name
     volume = objects.get(VOLUMES, wanted) if wanted and not lost else objects.reserved_volumes.get((namespace, name))
     if lost or (wanted and not volume):
-        yield _mismatch(f"volume {name} has lost its PersistentVolume {wanted}", "restore it, or make a new claim")
+        yield _mismatch(
+            f"volume {name} has lost its PersistentVolume {wanted}", "restore it, or make a new, empty claim"
+        )
     elif volume:
         remedy = "restore the volume from a snapshot where this group is"
         for terms in (volume.terms, volume.labelled_terms):

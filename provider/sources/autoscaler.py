@@ -185,7 +185,7 @@ def _choose(found: list[Autoscaler], given: Sequence[str], why_none: str) -> Cho
     if used := [f"--{name}={value}" for name, value in split_flags(given) if name in FLAG_NAMES]:
         sources.append(f"{' '.join(used)} from --autoscaler-arg")
     for name in sorted({name for name, _ in split_flags(given)} - FLAG_NAMES):
-        close = difflib.get_close_matches(name, FLAG_NAMES, 1, 0.85)
+        close = difflib.get_close_matches(name, FLAG_NAMES, 1, 0.9)
         notes.append(f"--{name} is not a flag that `why` takes into account{f'; is it --{close[0]}?' if close else ''}")
     summary = ", then ".join([*sources, "the defaults for the rest"]) if sources else "the defaults"
     summary += "" if found else f", since {why_none}"

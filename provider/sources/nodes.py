@@ -7,6 +7,7 @@ from provider.capi.nodes import NODES
 from provider.drain.findings import daemon_set_findings
 from provider.drain.workloads import ALL_PODS, BUDGETS, RESOURCE_SLICES, Workloads
 from provider.fit.pods import DAEMON_SETS
+from provider.fit.words import listed
 from provider.fit.workload_objects import LIMIT_RANGES, WorkloadObjects
 from provider.fleet.checks.report import WHOLE_FLEET, Reported
 from provider.fleet.fleet import Fleet
@@ -38,7 +39,9 @@ def nodes_in_files(files: Manifests, fleet: Fleet, autoscaler_args: Sequence[str
     objects.from_files = True
     objects.flags, notes = flags_in_files(files, fleet, autoscaler_args)
     add_file_status(files, objects, fleet, notes)
-    budgets = objects.all(BUDGETS)
+    if not (fleet.node_keys or any(each.kind[1] == "Machine" for each in files.objects)):
+        workloads.group_doubt = "no Machine is among the files"
+    budgets = objects.objects[BUDGETS.name]
     if workloads.nodes and not (workloads.pods and budgets):
         absent = BUDGETS.name if workloads.pods else ALL_PODS.name
         notes.append(f"no {absent} is among the files, so the cluster is taken to have none")
@@ -68,6 +71,8 @@ def nodes_in_cluster(source: PartialSource, fleet: Fleet, autoscaler_args: Seque
     workloads.add(records, RESOURCE_SLICES)
     objects = workloads.objects
     objects.unlisted_of_fleet = list(source.forbidden)
+    if source.forbidden:
+        workloads.group_doubt = f"{listed(list(source.forbidden))} objects cannot be listed"
     seen = None if ALL_PODS.name in workloads.problems else autoscalers
     objects.flags, notes = flags_in_cluster(source.live, fleet, autoscaler_args, seen)
     notes += (*source.notes(), *workloads.problems.values())

@@ -13,6 +13,7 @@ from provider.capi.clusters import decode_control_plane
 from provider.capi.machines import Machine
 from provider.capi.nodes import NODES, Node
 from provider.capi.resources import resource_kind
+from provider.drain.workloads import BUDGETS
 from provider.fit import embedded
 from provider.fit import workload_objects as kinds
 from provider.fit.candidates import model_nodes
@@ -66,6 +67,8 @@ class PodInputs(NamedTuple):
     objects: WorkloadObjects
     notes: list[str]
     """What could not be consulted."""
+    has_unjudged: bool = False
+    """Some object among the files asks for resources in a way that is not judged."""
 
 
 class PartialSource:
@@ -116,6 +119,8 @@ def ask_files(
         objects.add(kind, files.records(kind, ""))
     with suppress(InputError):  # Bundles often define one Namespace in several ways.
         objects.add(kinds.NAMESPACES, files.records(kinds.NAMESPACES, ""))
+    with suppress(InputError):  # They only add a remark, which is not worth a failure.
+        objects.add(BUDGETS, files.records(BUDGETS, ""))
     pods = [record.value for kind in (PODS, *WORKLOADS) for record in files.records(kind, "")]
     for pod in pods:
         if isinstance(pod, Pod) and pod.placed:
@@ -139,7 +144,7 @@ def ask_files(
         pods = _named(pods, namespace, name, "pod or workload", "among the files")
     else:
         pods = [pod for pod in pods if isinstance(pod, Broken) or not (pod.placed or pod.ended)]
-    return PodInputs(pods, objects, notes + unjudged + _broken_daemon_sets(objects))
+    return PodInputs(pods, objects, notes + unjudged + _broken_daemon_sets(objects), bool(unjudged))
 
 
 def _tolerating_clusters(files: Manifests, fleet: Fleet) -> set[tuple[str, str]]:

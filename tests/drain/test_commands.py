@@ -1,5 +1,7 @@
 """`why --node`, `why --nodes`, the autoscaler's flags, and what `why` and `check` tell of scale-down on files."""
 
+import time
+
 import pytest
 
 from provider.sandbox.control_plane import PROVIDER
@@ -47,12 +49,14 @@ def test_one_node_gets_every_reason_with_its_fix(cluster):
     stays = run_on(cluster, "why", "--node", "a", "idle", COLUMNS="100")
 
     assert stays.status == 1
-    assert stays.out.splitlines()[:8] == [
+    assert stays.out.splitlines()[:10] == [
         "a (small, 73.00 a month): stays",
         '  pod shop/proxy-a has the emptyDir "scratch"',
-        f"    fix: annotate it with {SAFE}-local-volumes: scratch",
+        "    fix: if that data may be lost, annotate it with",
+        f"      {SAFE}-local-volumes: scratch",
         "  budget shop/api allows no disruption",
-        "    fix: lower its minAvailable, raise its maxUnavailable, or add a replica",
+        "    fix: if one pod fewer may run, lower its minAvailable or raise its maxUnavailable; or else add a",
+        "      replica",
         "  otherwise it could go: it is 22% full, and its 2 pods fit on other nodes",
         "",
         "idle (large, 1,460.00 a month): can go",
@@ -150,6 +154,93 @@ def test_why_names_the_workloads_that_will_keep_their_node():
     assert 'CronJob shop/report has the emptyDir "scratch"' in result.words
     assert f"annotate its pod template with {SAFE}-local-volumes: scratch" in result.words
     assert f'Deployment shop/pinned has the annotation {SAFE}: "false"' in result.words
+
+
+@pytest.mark.parametrize(
+    ("limit", "replicas", "pins"),
+    [
+        ({"maxUnavailable": 0}, None, True),
+        ({"minAvailable": "100%"}, None, True),
+        ({"minAvailable": 2}, 2, True),
+        ({"minAvailable": "51%"}, 2, True),
+        ({"minAvailable": "50%"}, 2, False),
+        ({"minAvailable": 1}, None, False),
+        ({"maxUnavailable": "1%"}, 1, False),
+        ({"maxUnavailable": 0, "selector": {"matchLabels": {"app": "other"}}}, 1, False),
+    ],
+)
+def test_why_names_a_budget_that_never_allows_an_eviction(limit, replicas, pins):
+    labelled = {"spec": {"replicas": replicas, "template": {"metadata": {"labels": {"app": "web"}}}}}
+    body = {"spec": {"selector": {"matchLabels": {"app": "web"}}} | limit}
+    budget = manifest("policy/v1", "PodDisruptionBudget", "web", "shop", body)
+
+    result = run_on([*BUILD.aws(), merged(workload("Deployment", "web"), labelled), budget], "why")
+
+    assert result.status == 0
+    assert ("budget shop/web never allows the eviction of a pod of Deployment shop/web" in result.words) == pins
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"executor": {"cores": 4, "memory": "9g"}}, "cores=4,memory=9g at spec.executor"),
+        ({"worker": {"resource": {"cpu": 2, "memory": "4g"}}}, "cpu=2,memory=4g at spec.worker.resource"),
+        ({"nodes": {"requests": {"memory": "9Gi"}}}, "memory=9Gi at spec.nodes"),
+    ],
+)
+def test_why_fails_if_it_could_judge_none_of_the_workloads(fields, words):
+    files = [*BUILD.aws(), manifest("example.com/v1", "Engine", "etl", "shop", {"spec": fields})]
+
+    alone, beside = run_on(files, "why"), run_on([*files, workload("Deployment", "web")], "why")
+
+    assert (alone.status, beside.status) == (1, 0)
+    assert words in alone.words
+    assert words in beside.words
+
+
+def test_an_incomplete_dump_gives_no_false_certainty():
+    def answer(change=lambda scene: None, without=""):
+        scene = Scene()
+        scene.node("old")
+        scene.node("other")
+        scene.pod("web", "old")
+        scene.pod("big", "other", "3")
+        scene.budget("web", 1)
+        change(scene.objects)
+        result = run_on([each for each in scene.manifests() if each["kind"] != without], "why", "--node", "old")
+        return result.status, result.words
+
+    def requesting(name, cpu):
+        container = {"name": "main", "resources": {"requests": {"cpu": cpu}}}
+        return lambda objects: objects["Pod", "shop", name]["spec"].update(containers=[container])
+
+    doubts = {
+        "its group, since no Machine is among the files it is 2% full, and its pod fits": answer(without="Machine"),
+        "what budget shop/web allows": answer(lambda o: o["PodDisruptionBudget", "shop", "web"].pop("status")),
+        "the room on other, which cannot be read": answer(requesting("big", "lots")),
+        "the room on other": answer(lambda o: o["Node", None, "other"]["status"].update(capacity={"cpu": "x"})),
+        "its utilization and its pods": answer(lambda o: o["Pod", "shop", "web"]["spec"].update(nodeName=7)),
+        "pod shop/web cannot be read": answer(requesting("web", "lots")),
+    }
+
+    for doubt, (status, words) in doubts.items():
+        assert status == 0
+        assert f"may go not judged: {doubt}" in words
+        assert "no pod to move" not in words
+    assert answer(requesting("web", "3"), without="Machine")[0] == 1
+
+
+def test_a_deletion_taint_that_was_left_behind_is_not_taken_for_a_drain():
+    scene = Scene()
+    for name, age in (("draining", 60), ("forgotten", 7200)):
+        taint = {"key": "ToBeDeletedByClusterAutoscaler", "value": str(int(time.time()) - age), "effect": "NoSchedule"}
+        scene.node(name, spec={"taints": [taint]})
+        scene.pod(name, name, kind=None)
+
+    verdicts = scene.verdicts()
+
+    assert (verdicts["draining"].is_leaving, verdicts["forgotten"].stays) == (True, True)
+    assert "began to drain it 2h" in verdicts["forgotten"].remarks[0]
 
 
 def test_check_warns_if_daemon_sets_alone_keep_a_group_s_nodes():

@@ -45,7 +45,7 @@ def test_requests_without_a_pod_template_are_named():
 
 
 def test_containers_of_another_shape_are_named_and_fail_nothing():
-    result = why([*fleet(), custom("Release", {"values": {"containers": [{"ports": "80"}]}})])
+    result = why([*fleet(), pod("web"), custom("Release", {"values": {"containers": [{"ports": "80"}]}})])
 
     assert (result.status, "containers at spec.values" in " ".join(result.err.split())) == (0, True)
 
