@@ -19,9 +19,11 @@ from provider.replace.plan import Planner, explain_nodes
 from tests.fleet.scene import BUILD, Scene
 from tests.support import builders
 from tests.support.builders import MAX_SIZE, MIN_SIZE, PAUSED, ZONES
+from tests.support.commands import run_on
 from tests.support.moves import (
     AVOID_ZONES,
     ON_DEMAND,
+    OURS,
     PRICE,
     REPLACE,
     REPLACING,
@@ -457,3 +459,29 @@ def test_a_bad_or_useless_annotation_is_a_finding():
     cluster.annotate("dear", REPLACING, "{damaged")
     cluster.annotate("spot", SHARED_MAX, None)
     assert [len(cluster.findings(name, "bad-annotation")) for name in TWO_GROUPS] == [2, 1]
+
+
+def test_a_pool_whose_victim_the_cloud_picks_is_never_a_source():
+    cluster = Cluster(nodes=[])
+    annotations = {VACATE: "true", OURS + "pool-scale-down": "any-node"}
+    listed = {"providerIDList": ["aws:///z/i-1"]}
+    template = cluster.objects["AWSMachineTemplate", "dear"]
+    pool = BUILD.scalable(
+        "MachinePool", "pool", replicas=1, infrastructure=template, annotations=annotations, spec=listed
+    )
+    cluster.add(pool, builders.node("pooled", "aws:///z/i-1"))
+    assert (cluster.plan(), "the cloud picks" in cluster.why("pooled")) == (None, True)
+
+
+def test_the_commands_say_which_node_can_move_and_why_another_cannot():
+    cluster = Cluster()
+    cluster.put_pod("dear-1", spec={"nodeSelector": {"capacity-type": "on-demand"}})
+    for name in ("dear-1", "dear-2"):
+        cluster.edit(name, {"metadata": {"creationTimestamp": timestamp(0)}}, "Node")
+    objects = list(cluster.objects.values())
+    for command in (["groups"], ["cost"], ["why", "--node", "dear-1", "dear-2"]):
+        words = run_on(objects, *command).words
+        assert "not moved: on a new node of MachineSet/default/spot, pod default/on-dear-1 does not fit" in words
+        assert "can be moved to a new node of MachineSet/default/spot, which saves $0.600 an hour" in words
+    dear, spot = run_on(objects, "groups", "-o", "json").json
+    assert ([each["node"] for each in dear["moves"]], "moves" in spot) == (["dear-1", "dear-2"], False)
