@@ -137,3 +137,11 @@ def test_a_pod_that_insists_on_on_demand_causes_no_launch_and_a_refusal_midway_l
         cluster.until({"on-demand": 1, "spot": 2})
         autoscaler.wait_loops(6, pause=0.5)
     assert moves(server) == {"move started": 3, "move given up": 1, "move done": 2}
+
+
+def test_the_autoscaler_needs_no_special_flag(autoscaler_binary, world, controllers):
+    cluster = Cluster(world, controllers, {"on-demand": (ON_DEMAND, 0.19, 1), "spot": (SPOT, 0.07, 0)})
+    cluster.deploy("app", 1, "2667m")
+    with Autoscaler(autoscaler_binary, world.plane, world.serve("--replace-after=1s"), ["--scan-interval=10s"]):
+        cluster.until({"spot": 1}, timeout=200)
+    assert len(cluster.running()) == 1
