@@ -55,7 +55,7 @@ class EntryCopier:
         if isinstance(parsed, Broken):
             raise InputError(parsed.problem)
         class_kind = kind_of(ClusterClass, kinds.group, "ClusterClass")
-        self.class_name = f"ClusterClass/{parsed.class_key[1]}"
+        self.class_namespace, self.class_name = parsed.class_key[0], f"ClusterClass/{parsed.class_key[1]}"
         try:
             self._class = read(class_kind, *parsed.class_key)
         except KeyError:

@@ -12,6 +12,7 @@ import msgspec
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS
 from provider.capi.kinds import Kinds
 from provider.capi.references import Reference
+from provider.capi.resources import resource_kind
 from provider.capi.scalables import DEPLOYMENT, POOL
 from provider.capi.spread import RENDERED, SPREAD, SPREAD_OF
 from provider.fleet.checks.report import Reported
@@ -138,12 +139,9 @@ class _Renderer:
         members = Members(group, source.name, source.manifest, read, source.cluster)
         added: list[tuple[Manifest, Reference | None]]
         if source.keys:
-            template = members.original.template
-            name = template["metadata"]["name"].partition("@")[0]
-            if not any(key.kind.startswith(template["kind"]) and key.name == name for key in self._by_key):
-                raise InputError(f"the ClusterClass's machine template {name} is not in the files; pass it too")
             cluster = self._manifest(source.holder)
-            copier = EntryCopier(members.original, cluster, source.manifest, self._kinds, read, self._preview)
+            copier = EntryCopier(members.original, cluster, source.manifest, self._kinds, self._find, self._preview)
+            self._check_class_template(members.original.template, copier.class_namespace)
             added = [(entry, None) for entry in members.entries(copier)]
             owners = {each.id: each.annotation(SPREAD_OF) for each in entries_of(source.holder, cluster)}
             new = {(*source.id[:3], entry["name"]): entry["name"] for entry, _ in added}
@@ -157,6 +155,19 @@ class _Renderer:
                 raise InputError(f"the name {name} is taken by something else, which the output would overwrite")
         self._new_names |= new.keys()
         return _Plan(members, added)
+
+    def _find(self, kind: Kind[Any], namespace: str, name: str) -> Manifest:
+        """For `diff` against a cluster, this also finds a ClusterClass and its templates there."""
+        if (found := self._files.find(kind, namespace, name)) is None:
+            raise KeyError(name)
+        return found
+
+    def _check_class_template(self, made: Manifest, namespace: str) -> None:
+        """`made` is what the class makes for an entry. It is named TEMPLATE@GROUP, and is empty without a template."""
+        group, name = made["apiVersion"].rpartition("/")[0], made["metadata"]["name"].partition("@")[0]
+        reference = Reference(group, made["kind"].removesuffix("Template") + "Template", name)
+        if not self._files.find(resource_kind(reference), namespace, name):
+            raise InputError(f"the ClusterClass's machine template {name} is not in the files; pass it too")
 
     def _key_beside(self, source: WrittenGroup, manifest: Manifest) -> ObjectKey:
         group = manifest["apiVersion"].rpartition("/")[0]

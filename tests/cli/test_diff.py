@@ -173,6 +173,16 @@ def test_a_class_that_the_files_lack_comes_from_the_cluster(against):
     assert ("resource", "cpu", 4000, 8000) in against([*of_class, *made], [cluster])
 
 
+def test_an_entry_is_spread_by_a_class_that_only_the_cluster_has(against):
+    made = BUILD.aws(labels={"topology.cluster.x-k8s.io/deployment-name": "a"})
+    spread = {OURS + "spread": "{zones: [us-east-1b], types: [m5.large], typeVariable: type}"}
+    cluster = repository(entry(annotations=spread))[-1] | {"metadata": {"name": "test"}}
+
+    found = against([*repository()[:-1], *made], [cluster])
+
+    assert ("group", None, None, "m5.large, us-east-1b, min 0, max 9") in found
+
+
 def test_files_that_name_no_cluster_are_not_called_equal_to_it(against):
     with pytest.raises(InputError, match="no Cluster and no group"):
         against(BUILD.aws(), repository()[:-1])

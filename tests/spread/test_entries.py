@@ -162,3 +162,9 @@ def test_a_class_that_is_applied_from_elsewhere_is_read_and_not_printed(tmp_path
     (tmp_path / "all.yaml").write_text(yaml.safe_dump_all([*others, cluster]))
 
     assert run_on([cluster], "render", "--reference", tmp_path).documents == rendered(objects)[-1:]
+
+
+def test_a_class_without_its_machine_template_is_named():
+    objects = [each for each in source(KEYS, **SPOT) if each["kind"] != "AWSMachineTemplate"]
+
+    assert "is not in the files; pass it too" in run_on(objects, "render").words
