@@ -282,6 +282,20 @@ def test_groups_that_stay_sold_out_do_not_take_every_try(vacate):
     assert [*tried, name_of(cluster.plan().destination)] == ["spot", "spot", "next", "next", "last"]
 
 
+def test_vacating_buys_no_second_node_while_the_first_may_still_join():
+    cluster = Cluster(TWO_GROUPS | {"next": (Offer("m6a.xlarge"), 0.5, 0)}, nodes=["dear"])
+    cluster.annotate("dear", VACATE, "true")
+    cluster.start()
+    cluster.launch("spot", "bought")
+    cluster.resize("spot", 2)
+    cluster.fail("spot", "of-the-autoscaler")
+    cluster.record()
+    assert (cluster.phases(), cluster.plan()) == ([Ending.NO_LAUNCH], None)
+    del cluster.objects["Machine", "bought"]
+    cluster.join("spot")
+    assert (cluster.plan().node, cluster.plan().destination) == ("dear-1", "")
+
+
 def test_no_node_is_bought_in_the_room_that_a_cap_leaves_below_the_min():
     cluster = Cluster(TWO_GROUPS | {"twin": (SPOT, 2, 0)}, nodes=["dear"])
     cluster.annotate("spot", MIN_SIZE, "1")
