@@ -23,7 +23,7 @@ from provider.sources.snapshot import Snapshot, take_snapshot
 def of_files(base: SourceOptions, changed: SourceOptions) -> Comparison:
     settings = read_settings(changed)
     old, new = (take_snapshot(open_source(options, settings), settings) for options in (base, changed))
-    _check_rendered(old, new)
+    _check_rendered(new)
     _print_notes(old, new)
     sides = (_side(each)._replace(machines=read_machine_inputs(each.source, each, each)) for each in (old, new))
     return compare_written(next(sides), next(sides), settings)
@@ -35,7 +35,8 @@ def with_cluster(options: SourceOptions, *, files_are_old: bool) -> Comparison:
     kinds, live = settings.kinds, open_source(options._replace(files=()), settings)
     written = FilesOverCluster(options.files, options.namespace or "default", options.exclude, live)
     files = take_snapshot(written, settings)
-    _check_rendered(files)
+    if not files_are_old:
+        _check_rendered(files)
     named = {record[:2] for record in written.records(kinds.clusters, "")}
     named |= {(group.id.namespace, group.cluster_name) for group in _scalables(files)}
     if not (named or files.fleet.left_out):
@@ -78,9 +79,9 @@ def with_in_tree(snapshot: Snapshot) -> Comparison:
     return Comparison(found, notes)
 
 
-def _check_rendered(*snapshots: Snapshot) -> None:
-    """Without this, the members of a group that cannot be rendered would show as removed or added."""
-    for group_id, finding in (each for snapshot in snapshots for each in snapshot.bad_spreads):
+def _check_rendered(new: Snapshot) -> None:
+    """Its members would show as removed. The old side only gets a note, so that the fix can still be reviewed."""
+    for group_id, finding in new.bad_spreads:
         raise InputError(f"{group_id} cannot be rendered, so nothing is compared: {finding.message}")
 
 

@@ -40,15 +40,6 @@ def rows(result):
     return [(r["group"].rpartition("/")[2], r["part"], r["key"], r["before"], r["after"]) for r in of_node]
 
 
-@pytest.fixture
-def diff(tmp_path):
-    def between(old, new, *flags):
-        (tmp_path / "old.yaml").write_text(yaml.safe_dump_all(old))
-        return run_on(new, "diff", "--base", tmp_path / "old.yaml", *flags)
-
-    return between
-
-
 @given(OUTLINES, OUTLINES)
 def test_going_back_is_the_mirror_and_losses_lead(old, new):
     there, back = differences(old, new), differences(new, old)

@@ -1,7 +1,6 @@
 """What diff says of the Machines that a change replaces or removes, and of the cost."""
 
 import pytest
-import yaml
 
 from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, merged
 from tests.support.classes import entry, repository
@@ -11,15 +10,6 @@ from tests.support.predictions import OURS
 
 BUILD = Builder()
 IMAGE = {"ami": {"id": "ami-2"}}
-
-
-@pytest.fixture
-def diff(tmp_path):
-    def between(old, new, *flags):
-        (tmp_path / "old.yaml").write_text(yaml.safe_dump_all(old))
-        return run_on(new, "diff", "--base", tmp_path / "old.yaml", *flags)
-
-    return between
 
 
 def effects(result):
@@ -223,3 +213,4 @@ def test_a_spread_is_compared_as_rendered(diff):
     assert effects(dropped) == [("removed", "removed", "all", None)]
     assert (mistyped.status, mistyped.out) == (2, "")
     assert "typs" in mistyped.err
+    assert "is not rendered" in diff(spread("typs: []"), spread("")).words
