@@ -1,6 +1,7 @@
 """Fixtures. Each control plane starts when a test first needs it, once per worker."""
 
 import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -38,6 +39,12 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     for item in items:
         if "planes" in item.fixturenames:
             item.add_marker(pytest.mark.api_server)
+
+
+def pytest_collection_finish() -> None:
+    """What is imported stays for good, so the garbage collector need not look at it again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import re
 from operator import attrgetter
 from pathlib import Path
 
@@ -75,11 +76,12 @@ def test_the_project_imports_no_old_name():
         (file.name, f"{node.module.removeprefix('provider.')}{suffix}")
         for folder in ("provider", "tests", "benchmarks")
         for file in (ROOT / folder).rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("provider.")
+        for statement in re.findall(r"^ *(from provider\.\S+ import (?:\([^)]*\)|.*))", file.read_text(), re.MULTILINE)
+        for node in ast.parse(statement).body
         for alias in node.names
         for suffix in (f":{alias.name}", f".{alias.name}", "")
     }
     packages = {key for key in MOVED if (ROOT / "provider" / key.replace(".", "/")).is_dir()}
 
+    assert ("main.py", "cli.check:check") in imported
     assert sorted(each for each in imported if each[1] in MOVED.keys() - packages) == []

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 import grpc
@@ -43,8 +44,13 @@ def helm(*arguments: str | Path, values: Json | None = None, kubeconfig: str | P
 
 
 def render(values: Json | None = None, *flags: str, release: str = NAME, namespace: str = "tools") -> list[Json]:
-    text = helm("template", release, CHART, "-n", namespace, *flags, values={"clusterName": "test"} | (values or {}))
-    return [each for each in yaml.safe_load_all(text) if each]
+    text = _template(json.dumps({"clusterName": "test"} | (values or {})), release, CHART, "-n", namespace, *flags)
+    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+
+
+@cache
+def _template(values: str, *arguments: str | Path) -> str:
+    return helm("template", *arguments, values=json.loads(values))
 
 
 def of_kind(manifests: Iterable[Json], *kinds: str) -> list[Json]:

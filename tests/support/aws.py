@@ -4,12 +4,17 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from unittest import mock
 
 import boto3
+from botocore.loaders import create_loader
 from moto.server import ThreadedMotoServer
 
 from tests.support.builders import REGION
+
+# Each session would read EC2's API description again, which takes half a second.
+_shared_loader = cache(create_loader)
 
 
 def dummy_environment(url: str) -> dict[str, str]:
@@ -39,7 +44,7 @@ def moto_ec2() -> Iterator[Ec2]:
     server.start()
     environment = dummy_environment(f"http://127.0.0.1:{server.get_host_and_port()[1]}")
     try:
-        with mock.patch.dict(os.environ, environment):
+        with mock.patch.dict(os.environ, environment), mock.patch("botocore.session.create_loader", _shared_loader):
             yield Ec2(environment)
     finally:
         server.stop()

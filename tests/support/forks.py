@@ -4,6 +4,7 @@ The child is a process like any other, with its own arguments, environment, fold
 Run as a program, this module is the parent: it answers each request with the child's pid, and later its status.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -88,6 +89,23 @@ def _serve_requests():
     os._exit(0)
 
 
+def _run_program():
+    """Waits for its threads and exit handlers as usual, but skips freeing the modules, which is slow."""
+    status = 1
+
+    def leave():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+    atexit.register(leave)
+    try:
+        importlib.import_module("provider.cli.main").main()
+    except SystemExit as end:
+        status = end.code or 0
+        raise
+
+
 if __name__ == "__main__":
     sys.argv[1:], env, folder, *streams = _serve_requests()
     os.chdir(folder)
@@ -95,4 +113,4 @@ if __name__ == "__main__":
     os.environ.update(env)
     for number, path in enumerate(streams):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT if number else os.O_RDONLY), number)
-    importlib.import_module("provider.cli.main").main()
+    _run_program()
