@@ -3,7 +3,7 @@ import sys
 
 BUSY_SERVER = """
 import os, threading
-from provider.cli.signals import StopSignals
+from provider.cli.serve import StopSignals
 
 def start_threads():
     while True:

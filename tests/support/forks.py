@@ -14,6 +14,8 @@ import select
 import signal
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,16 +32,21 @@ class Fork:
         self._parent.stdin.write(json.dumps(request).encode() + b"\n")
         self.pid = int(self._parent.stdout.readline())
         self.returncode = None
+        self._lock = threading.Lock()
 
-    def poll(self, timeout=0):
-        if self.returncode is None and select.select([self._parent.stdout], [], [], timeout)[0]:
-            self.returncode = int(self._parent.stdout.readline())
-            _idle.append(self._parent)
+    def poll(self):
+        with self._lock:  # a test may kill the child from one thread while another waits for it
+            if self.returncode is None and select.select([self._parent.stdout], [], [], 0)[0]:
+                self.returncode = int(self._parent.stdout.readline())
+                _idle.append(self._parent)
         return self.returncode
 
-    def wait(self, timeout=None):
-        if self.poll(timeout) is None:
-            raise subprocess.TimeoutExpired(COMMAND, timeout)
+    def wait(self, timeout=120):
+        deadline = time.monotonic() + timeout
+        while self.poll() is None:
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired(COMMAND, timeout)
+            select.select([self._parent.stdout], [], [], 0.05)
         return self.returncode
 
     def send_signal(self, number):
