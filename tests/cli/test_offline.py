@@ -9,7 +9,7 @@ from tests.support.pods import pod, spec
 from tests.support.predictions import aws
 
 BUILD = Builder()
-BY_FILTER = {"subnet": {"filters": [{"name": "tag:tier", "values": ["nodes"]}]}}
+BY_FILTER = {"subnet": {"filters": [{"name": "tag:tier", "values": ["offline-test"]}]}}
 IN_ZONE_ID = pod("p", spec(nodeSelector={"topology.k8s.aws/zone-id": "use1-az1"}))
 
 
@@ -33,7 +33,7 @@ def test_on_files_the_lack_of_credentials_is_noted_only_if_something_stays_unkno
 def test_with_credentials_a_command_says_that_it_asks_and_offline_stops_it():
     objects = aws(BUILD, BY_FILTER, zone=None)
     with moto_ec2() as ec2:
-        ec2.subnet(ec2.vpc(), f"{REGION}b", "10.0.1.0/24", {"tier": "nodes"})
+        ec2.subnet(ec2.vpc(), f"{REGION}b", "10.0.1.0/24", {"tier": "offline-test"})
         asked, offline = (
             run_on(objects, "groups", "-o", "json", *flag, **ec2.environment) for flag in ([], ["--offline"])
         )
