@@ -12,7 +12,7 @@ demo: $(VENV)/.demo
 # Tests wait for servers a third of the time, so three workers keep two cores busy.
 test: lint
 	@$(BIN)/python -m compileall -q provider
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q provider
