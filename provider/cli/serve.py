@@ -150,7 +150,7 @@ def serve(
     if not replace_timeout:
         raise InputError("--replace-timeout must be more than 0; to start no move, pass --max-replacements 0")
     if autoscaler_arg:
-        from provider.fit.flags import check_arguments
+        from provider.capi.autoscaler_flags import check_arguments
 
         check_arguments(autoscaler_arg)
     signals = StopSignals()

@@ -55,7 +55,7 @@ def why(
       capi-provider why --node ip-10-0-3-17
       capi-provider why --nodes --autoscaler-arg=--skip-nodes-with-local-storage=false
     """
-    from provider.fit.flags import check_arguments
+    from provider.capi.autoscaler_flags import check_arguments
 
     check_arguments(autoscaler_args)
     if all_nodes and (nodes or names):

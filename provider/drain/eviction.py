@@ -7,9 +7,9 @@ are reported, so that one fix does not just uncover the next.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.workloads import BUDGETS, CONTROLLERS, Budget, Controller, Workloads
-from provider.fit.flags import AutoscalerFlags
 from provider.fit.pods import DAEMON_SETS, Pod, pod_id
 from provider.fit.words import duration, listed, seconds_since
 from provider.kube.objects import Broken

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.drain.eviction import RELAX_BUDGET, SAFE_TO_EVICT, blocks_in_template, uncontrolled
 from provider.drain.obstacles import Obstacle, ObstacleCode
 from provider.drain.utilization import ignores_daemon_sets, utilization
 from provider.drain.workloads import Budget, Workloads
 from provider.fit.candidates import candidates
-from provider.fit.flags import AutoscalerFlags
 from provider.fit.nodes import named
 from provider.fit.pods import Pod
 from provider.fit.selectors import admits

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.capi.nodes import SCALE_DOWN_DISABLED, Node
 from provider.drain.eviction import Eviction, eviction_of
 from provider.drain.hosts import Host, HostIndex, HostSet, members, union
@@ -14,7 +15,6 @@ from provider.drain.neighbours import Neighbours
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.workloads import BUDGETS, CSI_NODES, NAMESPACES, Budget, PodIndex, Workloads
 from provider.fit.candidates import candidates
-from provider.fit.flags import AutoscalerFlags
 from provider.fit.label_rules import Affinity
 from provider.fit.nodes import NewNode
 from provider.fit.pods import DAEMON_SETS, PODS, Pod, pod_id

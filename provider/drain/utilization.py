@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from provider.capi.annotations import Options
-from provider.fit.flags import AutoscalerFlags
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.model.labels import GPU_LABEL
 from provider.model.quantity import CPU, MEMORY, NVIDIA_GPU
 

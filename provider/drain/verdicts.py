@@ -5,21 +5,20 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from provider.capi.annotations import bounds_keys
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.capi.nodes import Node
 from provider.drain.eviction import is_long_terminating
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.simulation import Simulation, disabled, is_certain
 from provider.drain.utilization import Utilization, gpu_resource, ignores_daemon_sets, utilization
 from provider.drain.workloads import RESOURCE_SLICES, Workloads
-from provider.fit.flags import AutoscalerFlags
 from provider.fit.words import duration, listed, seconds_since
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
+from provider.model.labels import CANDIDATE_TAINT, DELETION_TAINT
 from provider.model.quantity import CPU, MEMORY, parse_amounts
 
-CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler"
-_DELETION_TAINT = "ToBeDeletedByClusterAutoscaler"
 _LONGEST_DRAIN = 3600
 """In seconds. The autoscaler's default limit is ten minutes, so a deletion taint that is older was left behind."""
 _UNREADY_TAINTS = {f"node.kubernetes.io/{each}" for each in ("not-ready", "disk-pressure", "network-unavailable")}
@@ -132,7 +131,7 @@ class _Judge:
         return verdict
 
     def _being_removed(self, node: Node) -> bool:
-        is_draining = _has(node, _DELETION_TAINT) and (self._age(node, _DELETION_TAINT) or 0) < _LONGEST_DRAIN
+        is_draining = _has(node, DELETION_TAINT) and (self._age(node, DELETION_TAINT) or 0) < _LONGEST_DRAIN
         return node.name in self._leaving or is_draining
 
     def _age(self, node: Node, taint_key: str) -> float | None:
@@ -225,10 +224,10 @@ class _Judge:
     def _remarks(self, verdict: NodeVerdict, unneeded: Counter[str]) -> Iterator[str]:
         node, group, flags = verdict.node, verdict.group, self._flags
         is_marked, elapsed = _has(node, CANDIDATE_TAINT), self._age(node, CANDIDATE_TAINT)
-        if since_drain := self._age(node, _DELETION_TAINT):
+        if since_drain := self._age(node, DELETION_TAINT):
             yield (
                 f"the autoscaler began to drain it {duration(since_drain)} ago. Unless that drain still runs, the "
-                f"taint {_DELETION_TAINT} was left behind, and keeps pods off it; a restart of the autoscaler clears it"
+                f"taint {DELETION_TAINT} was left behind, and keeps pods off it; a restart of the autoscaler clears it"
             )
         if verdict.stays and is_marked:
             yield "the autoscaler has marked it as unneeded, though: it may have other flags, or this has just changed"

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from provider.bootstrap.kubelet import MAY_NOT_START
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.capi.nodes import Node
-from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.growth import blocks, refusals, version_doubts
 from provider.fit.limits import ClusterLimits
 from provider.fit.nodes import (
@@ -30,7 +30,7 @@ from provider.fit.workload_objects import WorkloadObjects
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.model.findings import Code, Severity
-from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, INSTANCE_TYPE, REGION, ZONE
+from provider.model.labels import DELETION_TAINT, DEPRECATED_TWIN, HOSTNAME, INSTANCE_TYPE, REGION, ZONE
 from provider.model.machine import Sourced, plain
 from provider.model.places import place_of
 from provider.model.quantity import MEMORY, parse_amounts
@@ -39,7 +39,7 @@ from provider.predict.learning import MATERIAL_CHANGE, can_teach
 
 Unsure = tuple[tuple[Part, str], ...]
 _INCOMPLETE = (Code.KIND_UNREADABLE, Code.MISSING_TEMPLATE, Code.NEEDS_LIVE_CLUSTER)
-_TAINTS_THAT_PREVENT_COPYING = ("ToBeDeletedByClusterAutoscaler", "node.kubernetes.io/unschedulable")
+_TAINTS_THAT_PREVENT_COPYING = (DELETION_TAINT, "node.kubernetes.io/unschedulable")
 
 
 class Candidate(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags, parse_seconds
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags, parse_seconds
 from provider.fit.label_rules import Affinity, NodeLabel
 from provider.fit.node_rules import DeclaredFeature, DeviceRequest
 from provider.fit.pods import Pod

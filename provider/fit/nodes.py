@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.selectors import NODE_NAME
 from provider.fit.specs import HostPort, PodSpec
 from provider.fit.words import listed, rounded
-from provider.model.labels import HOSTNAME, Taint
+from provider.model.labels import CANDIDATE_TAINT, DELETION_TAINT, HOSTNAME, Taint
 from provider.model.machine import Sourced
 from provider.model.quantity import PODS
 
@@ -20,12 +20,12 @@ EVERY_KEY, ABSENT_KEYS = "*", "?"
 Part = tuple[str, str]
 """A part of a node that a rule reads, such as (LABEL, "kubernetes.io/os") or (TAINT, EVERY_KEY)."""
 
-_DROPPED_PREFIXES = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup", "status"))
+_STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
 _CONDITIONS = "not-ready unreachable unschedulable memory-pressure disk-pressure pid-pressure network-unavailable"
 _DROPPED_TAINTS = {
     *(f"node.kubernetes.io/{condition}" for condition in _CONDITIONS.split()),
     *("node.cloudprovider.kubernetes.io/uninitialized", "node.cloudprovider.kubernetes.io/shutdown"),
-    *("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"),
+    *(DELETION_TAINT, CANDIDATE_TAINT),
     *("cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes"),
 }
 
@@ -35,7 +35,7 @@ def repels(taint: Taint, flags: AutoscalerFlags = DEFAULT_FLAGS) -> bool:
 
     The tolerations that pods and DaemonSets get by default are all for taints that are dropped here.
     """
-    dropped = taint.key in _DROPPED_TAINTS or taint.key.startswith(_DROPPED_PREFIXES)
+    dropped = taint.key in _DROPPED_TAINTS or taint.key.startswith(_STATUS_PREFIX)
     dropped_by_flag = flags.is_startup_taint(taint.key) or taint.key in flags.status_taint
     return taint.effect in ("NoSchedule", "NoExecute") and not (dropped or dropped_by_flag)
 

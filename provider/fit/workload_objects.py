@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.capi.nodes import Node
 from provider.fit.admission import (
     LimitRange,
@@ -20,7 +21,6 @@ from provider.fit.admission import (
     with_default_requests,
     with_runtime,
 )
-from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.node_rules import DeviceClass, ResourceSlice
 from provider.fit.pods import Pod, plain_kind
 from provider.fit.specs import PodSpec, is_extended

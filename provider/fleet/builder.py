@@ -97,7 +97,7 @@ class FleetBuilder:
             groups = restrictions.apply(groups, now)
             self.fleet = Fleet(groups, left_out, node_keys, restrictions.sets, restrictions.expires)
             if any(group.concerns_moves for group in groups.values()):
-                self.fleet = _with_moves(self.fleet, now)
+                self.fleet = _with_moves(self.fleet, self._settings, now)
             return self.fleet
 
     def wanted(self) -> tuple[set[Kind[Any]], set[Query[Any]]]:
@@ -159,10 +159,11 @@ class FleetBuilder:
         self._assembled = assembled
 
 
-def _with_moves(fleet: Fleet, now: float) -> Fleet:
+def _with_moves(fleet: Fleet, settings: Settings, now: float) -> Fleet:
+    from provider.capi.autoscaler_flags import parse_flags
     from provider.fleet.moves import track_moves
 
-    groups, moves, expires = track_moves(fleet.groups, now)
+    groups, moves, expires = track_moves(fleet.groups, parse_flags(settings.autoscaler_args), now)
     return replace(fleet, groups=groups, moves=moves, expires=min(fleet.expires, expires))
 
 

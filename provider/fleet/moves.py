@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from provider.capi.annotations import REPLACE, REPLACING, SHARED_MAX
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.capi.last_failure import seconds_of, timestamp
 from provider.capi.nodes import Node
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves
@@ -24,15 +25,12 @@ from provider.fleet.members import Member
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.findings import Code, Finding, warning
-from provider.model.labels import GPU_LABEL
+from provider.model.labels import DELETION_TAINT, GPU_LABEL
 from provider.model.places import annotation_place
 from provider.model.quantity import accelerators
 
-_STARTUP_SECONDS = 900
-"""For this long, by default, the autoscaler takes a Node that is not ready to be still booting."""
-_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler"
+_MOST_CLOCK_SKEW = 900
 _STARTUP_TAINT_ENDS = ("not-ready", "uninitialized")
-_STARTUP_TAINT_STARTS = tuple(f"{use}-taint.cluster-autoscaler.kubernetes.io/" for use in ("ignore", "startup"))
 
 
 class Tracking(NamedTuple):
@@ -49,7 +47,7 @@ _RECORDED_ENDINGS = {
 }
 
 
-def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
+def track_moves(groups: dict[str, NodeGroup], flags: AutoscalerFlags, now: float) -> Tracking:
     changed: dict[str, NodeGroup] = {}
     by_source: dict[str, list[Move]] = defaultdict(list)
     for group in groups.values():
@@ -62,7 +60,7 @@ def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
     tracked: list[TrackedMove] = []
     expires = math.inf
     for source_id, moves in by_source.items():
-        own = [_track(move, moves, groups, now) for move in moves]
+        own = [_track(move, moves, groups, flags, now) for move in moves]
         if any(each.phase is Phase.LAUNCHING for each in own):
             # The autoscaler would fail to place the pods of the other move, and not try that Node for five minutes.
             waiting = "waiting for the new node of another move of the same group"
@@ -71,7 +69,7 @@ def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
         for move, phase, _, _ in (each for each in own if each.is_under_way):
             source = changed.get(source_id, groups[source_id])
             changed[source_id] = replace(source, moving=True, steered=source.steered or phase is Phase.STEERING)
-            expires = min(expires, move.deadline, *(end for end in _booting_until(source) if end > now))
+            expires = min(expires, move.deadline, *(end for end in _booting_until(source, flags) if end > now))
             if move.destination:
                 destination = changed.get(move.destination, groups[move.destination])
                 changed[move.destination] = _keeping_its_new_node(destination)
@@ -79,12 +77,12 @@ def track_moves(groups: dict[str, NodeGroup], now: float) -> Tracking:
     return Tracking(groups | {each.id: each for each in _stuck_vacated(groups)}, tuple(tracked), expires)
 
 
-def is_started(node: Node | None) -> bool:
+def is_started(node: Node | None, flags: AutoscalerFlags) -> bool:
     """Whether the autoscaler would place pods on it: it is ready, is past its start-up taints and has its GPUs."""
     if node is None or not node.ready:
         return False
     keys = [taint.key for taint in node.taints if taint.effect != "PreferNoSchedule"]
-    if any(key.endswith(_STARTUP_TAINT_ENDS) or key.startswith(_STARTUP_TAINT_STARTS) for key in keys):
+    if any(key.endswith(_STARTUP_TAINT_ENDS) or flags.is_startup_taint(key) for key in keys):
         return False
     return GPU_LABEL not in node.labels or bool(
         accelerators({name: int(text != "0") for name, text in node.allocatable.items()})
@@ -95,9 +93,9 @@ def staying(group: NodeGroup) -> list[Member]:
     return [member for member in group.state.members if not member.leaving]
 
 
-def starting_nodes(group: NodeGroup, now: float) -> int:
+def starting_nodes(group: NodeGroup, flags: AutoscalerFlags, now: float) -> int:
     """How many of its Nodes have registered and are still booting."""
-    return sum(end > now for end in _booting_until(group))
+    return sum(end > now for end in _booting_until(group, flags))
 
 
 def lowest_size(group: NodeGroup) -> int:
@@ -117,7 +115,7 @@ def cloud_picks_victim(group: NodeGroup) -> bool:
 
 def is_being_drained(group: NodeGroup) -> bool:
     nodes = (member.node for member in staying(group) if member.node)
-    return any(taint.key == _BEING_DRAINED for node in nodes for taint in node.taints)
+    return any(taint.key == DELETION_TAINT for node in nodes for taint in node.taints)
 
 
 def why_no_growth(group: NodeGroup) -> str:
@@ -196,7 +194,9 @@ def _read(group: NodeGroup) -> tuple[list[Move], list[Finding]]:
         return [], [*findings, warning(Code.BAD_ANNOTATION, message, annotation_place(REPLACING))]
 
 
-def _track(move: Move, of_same_source: list[Move], groups: dict[str, NodeGroup], now: float) -> TrackedMove:
+def _track(
+    move: Move, of_same_source: list[Move], groups: dict[str, NodeGroup], flags: AutoscalerFlags, now: float
+) -> TrackedMove:
     def given_up(ending: Ending, why: str) -> TrackedMove:
         return TrackedMove(move, Phase.GIVEN_UP, why, ending)
 
@@ -209,7 +209,7 @@ def _track(move: Move, of_same_source: list[Move], groups: dict[str, NodeGroup],
         return TrackedMove(move, Phase.DONE, "the autoscaler has removed a Node of the old group")
 
     destination = holder if move.destination else None
-    is_ready = not destination or sum(is_started(member.node) for member in staying(destination)) >= move.to_ready
+    is_ready = not destination or sum(is_started(m.node, flags) for m in staying(destination)) >= move.to_ready
     if destination:
         if not is_ready and (failure := next((each.failure for each in staying(destination) if each.failure), None)):
             return given_up(Ending.NO_LAUNCH, f"the cloud refused the new node ({failure.code})")
@@ -218,7 +218,7 @@ def _track(move: Move, of_same_source: list[Move], groups: dict[str, NodeGroup],
     if why := _why_cause_ended(move, source, destination):
         return given_up(Ending.CAUSE_ENDED, why)
     # A start far in the future would put the deadline off for as long.
-    if now >= move.deadline or move.started - now > _STARTUP_SECONDS:
+    if now >= move.deadline or move.started - now > _MOST_CLOCK_SKEW:
         what = (
             "the autoscaler removed no Node of the old group in time"
             if is_ready
@@ -232,7 +232,7 @@ def _track(move: Move, of_same_source: list[Move], groups: dict[str, NodeGroup],
     if hold := hold_of(source):
         return TrackedMove(move, Phase.WAITING, f"waiting while the old group cannot shrink ({hold}), {until}")
     # Sending options zeroes the autoscaler's start-up time, and in 1.28 its provision time.
-    if starting_nodes(source, now) or source.target > sum(member.has_node for member in staying(source)):
+    if starting_nodes(source, flags, now) or source.target > sum(member.has_node for member in staying(source)):
         return TrackedMove(move, Phase.WAITING, f"waiting while the old group has a booting node, {until}")
     return TrackedMove(move, Phase.STEERING, f"waiting for the autoscaler to drain a Node of the old group, {until}")
 
@@ -294,6 +294,6 @@ def _keeping_its_new_node(group: NodeGroup) -> NodeGroup:
     )
 
 
-def _booting_until(group: NodeGroup) -> list[int]:
-    nodes = (member.node for member in staying(group))
-    return [seconds_of(node.created) + _STARTUP_SECONDS for node in nodes if node and not is_started(node)]
+def _booting_until(group: NodeGroup, flags: AutoscalerFlags) -> list[float]:
+    nodes = (member.node for member in staying(group) if member.node and not is_started(member.node, flags))
+    return [seconds_of(node.created) + flags.max_node_startup_time for node in nodes]

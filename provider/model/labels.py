@@ -11,6 +11,8 @@ OS = "kubernetes.io/os"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 HOSTNAME = "kubernetes.io/hostname"
 GPU_LABEL = "cluster-api/accelerator"
+DELETION_TAINT = "ToBeDeletedByClusterAutoscaler"
+CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler"
 
 DEPRECATED_TWIN = {
     ZONE: "failure-domain.beta.kubernetes.io/zone",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from provider.capi.annotations import REPLACE, REPLACING
+from provider.capi.autoscaler_flags import parse_flags
 from provider.capi.last_failure import seconds_of, timestamp
 from provider.capi.nodes import Node
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves
@@ -66,6 +67,7 @@ class _Cluster:
     def __init__(self, groups: list[NodeGroup], moves: list[TrackedMove], settings: Settings, now: float) -> None:
         self._groups = {group.id: group for group in groups}
         self._settings = settings
+        self._flags = parse_flags(settings.autoscaler_args)
         self._now = now
         self._open = [
             each
@@ -125,7 +127,7 @@ class _Cluster:
             if move.node == node.name and self._rules_out_its_node(move, cause):
                 return f"its move was given up, so it is not tried before {timestamp(move.ended + REMEMBERED_SECONDS)}"
         if cause is MoveCause.PRICE:
-            if not is_started(node):
+            if not is_started(node, self._flags):
                 return "it is not ready"
             if self._now - seconds_of(node.created) < self._settings.replace_after:
                 return f"it is younger than the server's --replace-after ({self._settings.replace_after / 60:g}m)"
@@ -213,7 +215,7 @@ class _Cluster:
         # A move is also given up if some other Machine of its new group fails. Its own node may still arrive.
         for move in (each for each in self._given_up if each.source == source.id and self._now < each.deadline):
             group = self._groups.get(move.destination)
-            if group and not group.avoidance and (group.on_the_way or starting_nodes(group, self._now)):
+            if group and not group.avoidance and (group.on_the_way or starting_nodes(group, self._flags, self._now)):
                 yield f"a node of {group.id} that was bought for an earlier move may still join"
         failures = [move for move in self._given_up if self._counts_against(move, source, cause)]
         if (until := _backoff_until(failures)) > self._now:

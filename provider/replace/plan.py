@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 
+from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.capi.last_failure import seconds_of
 from provider.capi.replacing import Move, MoveCause
 from provider.drain.obstacles import Obstacle
 from provider.drain.simulation import Simulation, is_certain
 from provider.drain.workloads import Workloads
-from provider.fit.flags import AutoscalerFlags
 from provider.fleet.fleet import Fleet
 from provider.fleet.moves import is_being_drained, is_started, starting_nodes, staying
 from provider.fleet.node_group import NodeGroup
@@ -26,13 +26,14 @@ class Planner:
     ) -> None:
         self._fleet = fleet
         self._settings = settings
+        self._flags = flags
         self._now = now
         self._simulation = Simulation(workloads, flags, now, fleet)
         self._under_way = [each.move for each in fleet.moves if each.is_under_way]
         limit = flags.max_nodes_total
         coming = sum(max(0, g.target - sum(m.has_node for m in staying(g))) for g in fleet.groups.values())
         self._is_cluster_full = 0 < limit <= len(workloads.nodes) + coming
-        self._closed = {name for name, node in workloads.nodes.items() if not is_started(node)}
+        self._closed = {name for name, node in workloads.nodes.items() if not is_started(node, flags)}
         """The Nodes that must not be counted on to take pods."""
         for group in fleet.groups.values():
             members = group.state.members
@@ -57,11 +58,13 @@ class Planner:
     def choose(self, candidates: Iterable[Candidate]) -> Move | None:
         """Vacating comes first, then the largest saving, then the oldest Node."""
         best: tuple[_Rank, Move] | None = None
-        for candidate in sorted(candidates, key=lambda each: (_rank(each), each.node.created, each.node.name)):
-            if best and best[0] <= _rank(candidate):
+        for candidate in sorted(candidates, key=lambda each: (self._rank(each), each.node.created, each.node.name)):
+            if best and best[0] <= self._rank(candidate):
                 break
-            if isinstance(move := self.judge(candidate), Move) and (best is None or _rank(candidate, move) < best[0]):
-                best = _rank(candidate, move), move
+            if isinstance(move := self.judge(candidate), Move) and (
+                best is None or self._rank(candidate, move) < best[0]
+            ):
+                best = self._rank(candidate, move), move
         return best[1] if best else None
 
     def judge(self, candidate: Candidate) -> Move | str:
@@ -80,6 +83,16 @@ class Planner:
             why = why or f"on a new node of {destination.id}, {_first(misfits)}"
         others = len(candidate.destinations) - 1
         return f"{why}; {others} more groups were tried" if others > 0 else why or candidate.no_destination
+
+    def _rank(self, candidate: Candidate, move: Move | None = None) -> _Rank:
+        """The lowest goes first. Without a move, it is the best rank that the candidate could reach.
+
+        Of vacated Nodes, the ready ones go first: the autoscaler waits 20 minutes before it removes one that is not,
+        and no other move could start meanwhile. Next come those that need no purchase.
+        """
+        if candidate.cause is MoveCause.VACATE:
+            return 0, not is_started(candidate.node, self._flags), bool(move and move.destination)
+        return 1, False, -round((move.saving if move else candidate.source.hourly) or 0, 6)
 
     def _move(self, candidate: Candidate, destination: NodeGroup | None) -> Move:
         source, now = candidate.source, int(self._now)
@@ -102,8 +115,8 @@ class Planner:
 
     def _ready_in_the_end(self, group: NodeGroup) -> int:
         """All of its replicas and the new one, except for Nodes that have been broken for a long time."""
-        unready = sum(member.has_node and not is_started(member.node) for member in staying(group))
-        return max(1, group.target + 1 - unready + starting_nodes(group, self._now))
+        unready = sum(member.has_node and not is_started(member.node, self._flags) for member in staying(group))
+        return max(1, group.target + 1 - unready + starting_nodes(group, self._flags, self._now))
 
 
 def explain_nodes(fleet: Fleet, workloads: Workloads | None, settings: Settings, now: float) -> dict[str, str]:
@@ -124,17 +137,6 @@ def explain_nodes(fleet: Fleet, workloads: Workloads | None, settings: Settings,
         if each.is_under_way:
             sentences[each.move.node] = f"being moved {each.move.where_to}: {each.detail}"
     return sentences
-
-
-def _rank(candidate: Candidate, move: Move | None = None) -> _Rank:
-    """The lowest goes first. Without a move, it is the best rank that the candidate could reach.
-
-    Of vacated Nodes, the ready ones go first: the autoscaler waits 20 minutes before it removes one that is not, and
-    no other move could start meanwhile. Next come those that need no purchase.
-    """
-    if candidate.cause is MoveCause.VACATE:
-        return 0, not is_started(candidate.node), bool(move and move.destination)
-    return 1, False, -round((move.saving if move else candidate.source.hourly) or 0, 6)
 
 
 def _first(obstacles: list[Obstacle]) -> str:

@@ -12,11 +12,11 @@ import structlog
 from msgspec.structs import replace
 
 from provider.capi.annotations import REPLACING
+from provider.capi.autoscaler_flags import parse_flags
 from provider.capi.replacing import Ending, Move, read_moves, write_moves
 from provider.capi.scalables import GroupId, Scalable
 from provider.capi.state import NewerFormatError
 from provider.drain.workloads import Workloads
-from provider.fit.flags import parse_flags
 from provider.fleet.fleet import Fleet, Phase, TrackedMove
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold

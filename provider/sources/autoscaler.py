@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from provider.fit.flags import DEFAULT_FLAGS, FLAG_NAMES, AutoscalerFlags, parse_flags, split_flags
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS, FLAG_NAMES, AutoscalerFlags, parse_flags, split_flags
 from provider.fit.words import listed
 from provider.fleet.fleet import Fleet
 from provider.kube.errors import ApiError

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS
 from provider.capi.clusters import decode_control_plane
 from provider.capi.machines import Machine
 from provider.capi.nodes import NODES, Node
@@ -17,7 +18,6 @@ from provider.drain.workloads import BUDGETS
 from provider.fit import embedded
 from provider.fit import workload_objects as kinds
 from provider.fit.candidates import model_nodes
-from provider.fit.flags import DEFAULT_FLAGS
 from provider.fit.pods import DAEMON_SETS, PODS, WORKLOADS, Pod, pod_id
 from provider.fit.status import STATUS_MAPS, STATUS_NAME, StatusMap, parse_status
 from provider.fit.volumes import claim_name

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from provider.bootstrap import registry
-from provider.fit.flags import FLAG_NAMES
+from provider.capi.autoscaler_flags import FLAG_NAMES
 from provider.sandbox.crds import BOOTSTRAP
 from tests.deploy.chart import CHART, ROOT, HelmError, container, grants, helm, of_kind, one, one_pod, pod_spec, render
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections import Counter
 
-from provider.drain.verdicts import CANDIDATE_TAINT
+from provider.model.labels import CANDIDATE_TAINT
 from provider.sandbox.autoscaler import Autoscaler
 from tests.drain.random_nodes import EXPENDABLE, SHARING_A_BUDGET, populate
 from tests.drain.scene import Scene

@@ -4,9 +4,10 @@ import time
 
 import pytest
 
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS
 from provider.drain.simulation import Simulation
-from provider.drain.verdicts import CANDIDATE_TAINT, judge_nodes
-from provider.fit.flags import DEFAULT_FLAGS
+from provider.drain.verdicts import judge_nodes
+from provider.model.labels import CANDIDATE_TAINT
 from tests.drain.random_nodes import populate
 from tests.drain.scene import SAFE, Scene, avoiding, beside, spreading
 from tests.support.builders import manifest

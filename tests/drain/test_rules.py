@@ -6,9 +6,10 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from provider.drain.verdicts import CANDIDATE_TAINT, judge_nodes
-from provider.fit.flags import DEFAULT_FLAGS, AutoscalerFlags, check_arguments, parse_flags
+from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags, check_arguments, parse_flags
+from provider.drain.verdicts import judge_nodes
 from provider.model.errors import InputError
+from provider.model.labels import CANDIDATE_TAINT
 from tests.drain.random_nodes import GPU, OPTION
 from tests.drain.scene import PREFIX, SAFE, SCRATCH, Scene, ago, owner
 from tests.support.builders import manifest

@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from provider.capi.autoscaler_flags import parse_flags
 from provider.capi.last_failure import timestamp
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves, write_moves
 from provider.drain.workloads import Workloads
-from provider.fit.flags import parse_flags
 from provider.fleet.fleet import Phase
-from provider.fleet.settings import Settings
 from provider.model.facts import Fact
 from provider.replace.candidates import find_candidates
 from provider.replace.plan import Planner, explain_nodes
@@ -45,8 +44,8 @@ class Cluster(Scene):
     """It also plays the mover, Cluster API and the autoscaler, each in the simplest way."""
 
     def __init__(self, groups=TWO_GROUPS, nodes=("dear", "dear"), flags=(), **options):
-        super().__init__({}, **options)
-        self.settings, self.flags, self.made = Settings(**options), parse_flags(flags), 0
+        super().__init__({}, autoscaler_args=tuple(flags), **options)
+        self.settings, self.flags, self.made = self._settings, parse_flags(flags), 0
         self.add(*priced_pool(BUILD, groups, kind="MachineSet"), replica_set("default"))
         for group in nodes:
             self.resize(group, self.size(group) + 1)
@@ -199,6 +198,18 @@ def test_the_autoscalers_flags_and_a_groups_own_max_count():
     cluster = Cluster(nodes=["dear", "spot"])
     cluster.annotate("spot", MAX_SIZE, "1")
     assert "at its max" in cluster.why("dear-1")
+
+
+@pytest.mark.parametrize(
+    "flag", ["--startup-taint=a.io/boot", "--ignore-taint=a.io/boot", "--startup-taint-prefix=a.io/"]
+)
+def test_steering_waits_until_the_new_node_has_lost_a_taint_that_the_autoscalers_flags_name(flag):
+    cluster = Cluster(flags=[flag])
+    cluster.start()
+    new = cluster.join("spot", spec={"taints": [{"key": "a.io/boot", "effect": "NoSchedule"}]})
+    assert (cluster.phases(), cluster.told()) == ([Phase.LAUNCHING], (False, 1))
+    cluster.edit(new, {"spec": {"taints": []}}, "Node")
+    assert (cluster.phases(), cluster.told()) == ([Phase.STEERING], (True, 1))
 
 
 def test_the_largest_saving_goes_first_and_nothing_is_bought_for_pods_that_fit_elsewhere():
