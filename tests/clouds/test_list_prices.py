@@ -9,7 +9,10 @@ from click.testing import CliRunner
 
 from provider.catalogues.refresh import refresh
 from provider.catalogues.registry import CATALOGUES
+from provider.model.ec2 import PriceQuery, SpotPriceQuery
+from tests.fleet.scene import Scene
 from tests.support.offline import offline
+from tests.support.pools import Offer
 from tests.support.predictions import OURS
 
 AWS, AZURE, GCP = (f"{cloud}MachineTemplate" for cloud in ("AWS", "Azure", "GCP"))
@@ -160,3 +163,11 @@ def test_a_refresh_from_a_wrong_listing_writes_nothing(tmp_path, cloud, listing,
     result = CliRunner().invoke(refresh, [cloud, str(source), "--prices", "--output", target])
 
     assert (result.exit_code, cause in result.output, target.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(("region", "asked"), [("eu-west-1", {PriceQuery, SpotPriceQuery}), ("cn-north-1", set())])
+def test_live_prices_in_yuan_are_not_asked_for(region, asked):
+    scene = Scene({"spot": Offer(zone=f"{region}a")})
+    scene.edit("test", {"spec": {"region": region}}, "AWSCluster")
+    assert scene.group("spot").price_kind == "spot-estimate"
+    assert {type(query) for query in scene.builder.wanted()[1]} & {PriceQuery, SpotPriceQuery} == asked

@@ -67,7 +67,7 @@ def add_prices(network: Network, placement: Placement, hardware: Hardware) -> No
         hardware.labels.get(OS),
         placement.labels.get(ZONE),
     )
-    if not (name and network.region):
+    if not (name and network.region) or network.region.startswith("cn-"):  # AWS states China's prices in yuan
         return
     view, windows = network.inputs.view, bool(system and system.value == "windows")
     if on_demand := view.fact(PriceQuery(network.region, name.value, windows)).value:
