@@ -102,7 +102,7 @@ class Mover:
         for group in fleet.groups.values():
             if REPLACING in group.state.group.annotations:
                 self._reporting(group.id, "cannot record a move", self._record_endings, fleet, group)
-        self._reporting("", "cannot start a move", self._plan, self._cache.latest())
+        self._reporting("", "cannot plan a move", self._plan, self._cache.latest())
         self._stop.wait(_ROUND_SECONDS / 4)  # here, where a busy cluster cannot cut it short
         if any(group.asks_for_moves for group in fleet.groups.values()) or fleet.moves:
             return _ROUND_SECONDS
@@ -164,7 +164,7 @@ class Mover:
     def _plan(self, fleet: Fleet) -> None:
         clock, now = time.monotonic(), time.time()
         if clock < self._plan_not_before or not (self._scaler.is_called or self._settings.dry_run):
-            return None
+            return
         ready = [each for each in find_candidates(fleet, self._settings, now).nodes if not each.wait]
         unbought = [each.move for each in fleet.moves if each.is_under_way and not each.move.destination]
         subject = [(each.node.name, [group.id for group in each.destinations]) for each in ready]
@@ -173,7 +173,7 @@ class Mover:
         if not (is_due or (unbought and waited >= _RECHECK_SECONDS)):
             if not ready:
                 self._journal.set_findings(fleet, {})
-            return None
+            return
 
         self._planned_at, self._planned_for, cpu = clock, subject, time.thread_time()
         try:
@@ -185,15 +185,20 @@ class Mover:
         findings = _unreadable(ready, workloads)
         if not (findings or move or clock < self._recovering_until):
             findings = _stuck_vacated(ready, planner)
-        self._journal.set_findings(fleet, findings)
-        for each in planner.without_room[:1]:
-            return self._record_endings(fleet, fleet.groups[each.holder], each)
-        if move and not self._settings.dry_run:
-            self._start(fleet, move)
+        if planner.without_room:
+            self._record_endings(fleet, fleet.groups[planner.without_room[0].holder], planner.without_room[0])
+        elif move and not self._settings.dry_run:
+            try:
+                self._start(fleet, move)
+            except ConflictError:
+                raise
+            except ProviderError as failure:
+                message = f"there was an error while starting the move of Node {move.node}: {failure}"
+                findings[move.source] = warning(Code.CANNOT_SHRINK, message)
         elif move and self._logged.get("dry run") != str(move):
             log.info("dry run: would start a move", group=move.source, node=move.node, reason=str(move))
             self._logged["dry run"] = str(move)
-        return None
+        self._journal.set_findings(fleet, findings)
 
     def _start(self, fleet: Fleet, move: Move) -> None:
         """The record and the increase are one write. If its reply is lost, the next live list shows what happened."""

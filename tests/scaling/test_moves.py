@@ -95,6 +95,16 @@ def test_a_dry_run_logs_the_plan_and_what_blocks_every_move_is_a_finding(world, 
     assert ("safe-to-evict" in line["reason"], 'code="cannot-shrink"' in server.http("/metrics")[1]) == (True, True)
 
 
+def test_a_purchase_that_the_api_server_denies_is_a_finding_until_it_lands(world, proxy, old_node):
+    with proxy.answer(PURCHASE, 403):
+        server = world.serve(AT_ONCE, proxy=proxy)
+        calling(lambda: "MovesBlocked" in events(world), server)
+        (event,) = [each for each in world.all("Event") if each["reason"] == "MovesBlocked"]
+        assert f"error while starting the move of Node {name_of(old_node)}" in event["message"]
+        assert ('code="cannot-shrink"' in server.http("/metrics")[1], world.replicas("spot")) == (True, 0)
+    calling(lambda: world.replicas("spot") == 1 and 'code="cannot-shrink"' not in server.http("/metrics")[1], server)
+
+
 def test_a_refusal_turns_vacating_to_the_next_group_and_the_min_counts_as_zero(world, controllers, old_node):
     dear, far = world.build.id("dear"), world.build.id("far")
     controllers.cloud.fail("far")
