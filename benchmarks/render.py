@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import yaml
 
-from provider.capi.spread import SPREAD
+from provider.capi.annotations import SPREAD
 from provider.sandbox.api import Json
 from provider.sandbox.process import isolated_environment
 

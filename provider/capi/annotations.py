@@ -45,6 +45,12 @@ _NOT_CARRIED = {
 }
 SHARED_MAX = OURS + "shared-max"
 _FORMAT = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]{0,252})\s*=\s*\+?([0-9]{1,18})\s*")
+SPREAD = OURS + "spread"
+SPREAD_OF = OURS + "spread-of"
+"""On what was written for a group that has `spread`. It holds that group's name."""
+RENDERED = OURS + "rendered"
+"""On the original group, once it has been rendered. It holds a `Rendered` as JSON."""
+ACCEPT = OURS + "accept"
 
 
 class BoundsError(ValueError):
@@ -218,3 +224,11 @@ def read_shared_max(annotations: dict[str, str]) -> SharedMax | None:
         expected = "is not NAME=N, such as workers=20, with a name of letters, digits, '.', '_' and '-'"
         raise ValueError(unfilled_variable(text) or f"{text[:100]!r} {expected}")
     return None
+
+
+class Rendered(Struct, rename="camel"):
+    """What rendering overwrote on the original, so that the output can be rendered again."""
+
+    version: int = 1
+    min: int = 0
+    added_shared_max: bool = False

@@ -11,11 +11,12 @@ from typing import BinaryIO
 
 import click
 
+from provider.catalogues import aws, azure, gcp
 from provider.catalogues.contract import Catalogue, format_row, parse_row
 from provider.catalogues.prices import ListPrice, PriceList
-from provider.catalogues.registry import CATALOGUES
 from provider.model.machine import MachineType
 
+CATALOGUES = {each.cloud.lower(): each for each in (aws.CATALOGUE, azure.CATALOGUE, gcp.CATALOGUE)}
 _REFRESHED = "# Refreshed on "
 _ROW = re.compile(r"[\w.-]+ [1-9]\d* [1-9]\d*( \S+)*", re.ASCII)
 _PRICE_LISTS = {cloud: each.prices for cloud, each in CATALOGUES.items() if each.prices}

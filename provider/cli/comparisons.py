@@ -11,7 +11,7 @@ from provider.capi.scalables import Scalable
 from provider.cli import text
 from provider.cli.source import SourceOptions, open_source, read_settings
 from provider.compare.differences import Comparison
-from provider.compare.switch import compare_with_in_tree
+from provider.compare.in_tree import compare_with_in_tree
 from provider.compare.written import Side, cluster_of, compare_written
 from provider.kube.errors import ApiError
 from provider.model.errors import InputError

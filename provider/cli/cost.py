@@ -11,7 +11,7 @@ from provider.model.labels import INSTANCE_TYPE
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amounts
 
 if TYPE_CHECKING:
-    from provider.fleet.cost import Monthly
+    from provider.compare.cost import Monthly
     from provider.fleet.node_group import NodeGroup
     from provider.sources.snapshot import LiveSource, Snapshot
 
@@ -59,7 +59,7 @@ def cost(options: SourceOptions, output: str | None) -> None:
 
 def _as_json(group: "NodeGroup") -> dict[str, Any]:
     from provider.capi.annotations import HOURLY_PRICE
-    from provider.fleet.cost import monthly
+    from provider.compare.cost import monthly
 
     return {
         "id": group.id,
@@ -74,8 +74,8 @@ def _kind(group: "NodeGroup") -> str:
 
 
 def _print_table(groups: list["NodeGroup"], names: dict[str, str]) -> None:
+    from provider.compare.cost import monthly, size_range, total
     from provider.fit.words import counted, listed
-    from provider.fleet.cost import monthly, size_range, total
 
     def amounts(month: "Monthly") -> list[str]:
         return ["-" if amount is None else f"{amount:,.2f}" for amount in month]

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from provider.capi.annotations import Bounds, SharedMax
-from provider.fleet.cost import Monthly
+from provider.compare.cost import Monthly
 from provider.model.labels import HOSTNAME, INSTANCE_TYPE, ZONE, Taint
 from provider.model.machine import plain
 from provider.predict.template import Template

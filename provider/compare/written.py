@@ -8,11 +8,11 @@ from msgspec import structs
 from provider.capi.annotations import Bounds, SharedMax, bounds_keys, read_overrides
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.scalables import GroupId
+from provider.compare.cost import monthly, total
 from provider.compare.differences import Comparison, Effect, Outline, TotalCost, differences, money, outline_of
 from provider.compare.machines import MachineInputs, machine_differences
 from provider.fleet.caps.cap import Cap, Cause
 from provider.fleet.checks.report import Reported
-from provider.fleet.cost import monthly, total
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import UNBOUNDED, NodeGroup
 from provider.fleet.settings import Settings

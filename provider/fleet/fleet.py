@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct, structs
 
 from provider.capi.machines import provider_key
-from provider.fleet.instances import parse_placeholder
+from provider.fleet.members import parse_placeholder
 from provider.fleet.node_group import NodeGroup, name_key
-from provider.fleet.rules import LeftOut
-from provider.fleet.sets import GroupSet, SetId
+from provider.fleet.rules import GroupSet, LeftOut, SetId
 from provider.model.errors import NotFoundError
 
 if TYPE_CHECKING:

@@ -17,8 +17,7 @@ from provider.fleet.caps.registry import CapInputs, find_caps
 from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.checks.group import check_group
 from provider.fleet.checks.growth import cap_findings
-from provider.fleet.instances import Instance, list_instances
-from provider.fleet.members import Pending
+from provider.fleet.members import Instance, Pending, list_instances
 from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
 from provider.fleet.state import GroupState

@@ -21,7 +21,7 @@ from provider.fleet.checks.sets import check_set
 from provider.fleet.checks.stored import premature_refusal
 from provider.fleet.members import Pending
 from provider.fleet.node_group import NodeGroup, with_caps
-from provider.fleet.sets import GroupSet, SetId, form_sets
+from provider.fleet.rules import GroupSet, SetId, form_sets
 from provider.fleet.state import GroupState
 from provider.model.findings import Finding
 

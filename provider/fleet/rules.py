@@ -1,20 +1,32 @@
-"""Rules about a group's size. Reads apply them to the store and writes to live objects, so the two agree."""
+"""Rules about the size of a group and of a set. Reads apply them to the store and writes to live objects."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from provider.capi.annotations import MANAGED_BY, Bounds, BoundsError, bounds_keys, read_bounds
+from provider.capi.annotations import (
+    MANAGED_BY,
+    SHARED_MAX,
+    Bounds,
+    BoundsError,
+    SharedMax,
+    bounds_keys,
+    read_bounds,
+    read_shared_max,
+)
 from provider.capi.clusters import Cluster
 from provider.capi.machines import Machine
-from provider.capi.scalables import PAUSED, POOL, Scalable
+from provider.capi.scalables import PAUSED, POOL, GroupId, Scalable
 from provider.capi.state import NewerFormatError, Removals, read_removals
 from provider.fleet.checks.left_out import bad_bounds, forgotten_max, managed_elsewhere
 from provider.fleet.settings import Settings
-from provider.model.findings import Finding
+from provider.model.findings import Code, Finding, error
+from provider.model.places import annotation_place
 
 OUR_MARK = "capi-provider@"
 """The prefix of the value of a delete-machine mark that we set. The time follows it."""
+SHARED_MAX_PLACE = annotation_place(SHARED_MAX)
 
 
 class Hold(StrEnum):
@@ -102,3 +114,54 @@ def group_bounds(settings: Settings, group: Scalable) -> Bounds | LeftOut | None
     if is_managed_elsewhere(group):
         return LeftOut.because(managed_elsewhere())
     return bounds
+
+
+class SetId(NamedTuple):
+    namespace: str
+    cluster_name: str
+    name: str
+
+
+class Share(NamedTuple):
+    """One group's place in a set."""
+
+    set_id: SetId
+    group_id: GroupId
+    max: int
+    """The limit that this group states."""
+    target: int
+
+
+class GroupSet(NamedTuple):
+    id: SetId
+    max: int
+    """The lowest limit that any member states."""
+    size: int
+    members: list[Share]
+
+    @property
+    def room(self) -> int:
+        return max(0, self.max - self.size)
+
+    def __str__(self) -> str:
+        return f"the groups with shared-max {SharedMax(self.id.name, self.max)} have {self.size} of {self.max} nodes"
+
+
+def read_share(group: Scalable, target: int, findings: list[Finding]) -> Share | None:
+    try:
+        shared = read_shared_max(group.annotations)
+    except ValueError as failure:
+        message = f"annotation {SHARED_MAX}: {failure}. Until it is fixed, only the group's own max limits it"
+        findings.append(error(Code.BAD_ANNOTATION, message, SHARED_MAX_PLACE))
+        return None
+    return shared and Share(SetId(group.id.namespace, group.cluster_name, shared.name), group.id, shared.max, target)
+
+
+def form_sets(shares: Iterable[Share | None]) -> dict[SetId, GroupSet]:
+    members = defaultdict(list)
+    for share in filter(None, shares):
+        members[share.set_id].append(share)
+    return {
+        key: GroupSet(key, min(each.max for each in alike), sum(each.target for each in alike), alike)
+        for key, alike in sorted(members.items())
+    }

@@ -14,8 +14,7 @@ from provider.fleet.launches import Launches, read_launches
 from provider.fleet.members import Member, Membership, Pending, pending_members, read_membership
 from provider.fleet.observed_nodes import ObservedNodes, read_domain_labels, read_observed_nodes
 from provider.fleet.preflight import Preflight, read_preflight
-from provider.fleet.rules import Hold, LeftOut, group_bounds
-from provider.fleet.sets import Share, read_share
+from provider.fleet.rules import Hold, LeftOut, Share, group_bounds, read_share
 from provider.fleet.settings import Settings
 from provider.kube.objects import Broken
 from provider.kube.store import View

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from provider.capi.annotations import Options
-from provider.fleet.instances import Instance, State
+from provider.fleet.members import Instance, State
 from provider.fleet.node_group import NodeGroup
 from provider.model.errors import InputError
 from provider.model.labels import ARCH, OS

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import yaml
 from rich.console import Console
 
 from provider.model.errors import ProviderError
 from provider.rpc.gen import kubernetes_pb2 as k8s
-from provider.sandbox import binaries, certificates, crds, examples
+from provider.sandbox import binaries, certificates, crds
 from provider.sandbox.api import Json
 from provider.sandbox.client import RpcError
 from provider.sandbox.control_plane import PROVIDER, ControlPlane
@@ -36,6 +37,7 @@ _COLUMNS = {
 _ARGUMENTS = ("why", "api", "-n", "shop")
 _UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 _WHY_WIDTH = "77"
+_PACKAGE = Path(__file__).parents[1]
 
 
 def run(console: Console, *, keep: bool) -> None:
@@ -59,7 +61,7 @@ def run(console: Console, *, keep: bool) -> None:
             plane = stack.enter_context(ControlPlane())
         with out.working("Cluster API's kinds, and examples/aws.yaml"):
             crds.install(plane.api)
-            for manifest in examples.load("aws.yaml"):
+            for manifest in load_example("aws.yaml"):
                 plane.api.create(manifest)
         with out.working("simulated controllers"):
             simulation = stack.enter_context(Simulation(plane.api))
@@ -216,7 +218,7 @@ def play_pending_pod(out: Narrator, plane: ControlPlane) -> None:
     out.step("Another pod stays pending. Why?")
     with out.working("examples/workloads: a pod of 14.5Gi, its volume, and two DaemonSets"):
         plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
-        for manifest in examples.load("workloads/shop.yaml"):
+        for manifest in load_example("workloads/shop.yaml"):
             plane.api.create(manifest | ({"status": _UNSCHEDULABLE} if manifest["kind"] == "Pod" else {}))
     out.gap()
     _show_why(out, plane, *_ARGUMENTS)
@@ -242,3 +244,9 @@ def _show_why(out: Narrator, plane: ControlPlane, *arguments: str) -> None:
     out.call(f"capi-provider {' '.join(arguments)}", "")
     out.gap()
     out.say(done.stdout.rstrip())
+
+
+def load_example(name: str) -> list[Json]:
+    # A wheel has them inside the package; a checkout, beside it.
+    folder = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent / "examples"
+    return [manifest for manifest in yaml.safe_load_all((folder / name).read_text()) if manifest]

@@ -11,7 +11,7 @@ from provider.capi.nodes import find_node
 from provider.capi.scalables import POOL, owns
 from provider.capi.state import Removal
 from provider.fleet import rules
-from provider.fleet.instances import parse_placeholder
+from provider.fleet.members import parse_placeholder
 from provider.fleet.node_group import NodeGroup, name_key
 from provider.kube.store import View
 from provider.model.errors import InputError, RejectedError

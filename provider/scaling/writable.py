@@ -10,8 +10,7 @@ from provider.capi.state import NewerFormatError
 from provider.fleet import rules
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
-from provider.fleet.rules import Hold, group_bounds
-from provider.fleet.sets import Share, form_sets, read_share
+from provider.fleet.rules import Hold, Share, form_sets, group_bounds, read_share
 from provider.fleet.settings import Settings
 from provider.model.errors import NotFoundError, RejectedError
 from provider.model.findings import Code

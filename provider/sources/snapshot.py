@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from provider.capi.annotations import SPREAD
 from provider.capi.clusters import WITH_CONTROL_PLANE, WITH_TOPOLOGY, Cluster, control_plane_kind
 from provider.capi.nodes import NODES
 from provider.capi.scalables import POOL
-from provider.capi.spread import SPREAD
 from provider.fleet.builder import FleetBuilder
 from provider.fleet.checks.drift import check_drift
 from provider.fleet.checks.report import Reported, report

@@ -7,11 +7,21 @@ from functools import cached_property
 
 import msgspec
 
-from provider.capi.annotations import SHARED_MAX, VACATE, Bounds, SharedMax, bounds_keys
+from provider.capi.annotations import (
+    ACCEPT,
+    RENDERED,
+    SHARED_MAX,
+    SPREAD,
+    SPREAD_OF,
+    VACATE,
+    Bounds,
+    Rendered,
+    SharedMax,
+    bounds_keys,
+)
 from provider.capi.references import Reference
 from provider.capi.resources import resource_kind
 from provider.capi.scalables import POOL
-from provider.capi.spread import ACCEPT, RENDERED, SPREAD, SPREAD_OF, Rendered
 from provider.fleet.node_group import NodeGroup
 from provider.kube.manifests import Manifest
 from provider.model.errors import InputError

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from provider.capi.annotations import VACATE, bounds_keys
+from provider.capi.annotations import SPREAD, SPREAD_OF, VACATE, bounds_keys
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
-from provider.capi.spread import SPREAD, SPREAD_OF
 from provider.kube.documents import Keys
 from provider.kube.manifests import FileObject, Manifest, Manifests
 from provider.model.errors import FileError

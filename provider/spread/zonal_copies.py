@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from provider.capi.annotations import CAPACITY, OURS, VACATE, Bounds, bounds_keys
+from provider.capi.annotations import CAPACITY, OURS, RENDERED, SPREAD, SPREAD_OF, VACATE, Bounds, bounds_keys
 from provider.capi.last_failure import LAST_FAILURE
 from provider.capi.resources import digest
 from provider.capi.scalables import REMOVING
-from provider.capi.spread import RENDERED, SPREAD, SPREAD_OF
 from provider.capi.state import OBSERVED_NODE
 from provider.kube.manifests import Manifest
 from provider.model.errors import InputError

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from provider.fleet.cost import monthly, total
+from provider.compare.cost import monthly, total
 from tests.fleet.scene import BUILD, Scene
 from tests.support.builders import node
 from tests.support.commands import run, run_on

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from provider.catalogues.azure import GPU_SIZE, constrained_vcpus
 from provider.catalogues.contract import format_row, parse_row
-from provider.catalogues.refresh import refresh
-from provider.catalogues.registry import CATALOGUES
+from provider.catalogues.refresh import CATALOGUES, refresh
 from provider.model.machine import MachineType
 from tests.support.offline import advertised, devices, offline, severity
 from tests.support.predictions import ARCH, SIZED

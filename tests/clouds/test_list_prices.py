@@ -7,8 +7,7 @@ from collections import defaultdict
 import pytest
 from click.testing import CliRunner
 
-from provider.catalogues.refresh import refresh
-from provider.catalogues.registry import CATALOGUES
+from provider.catalogues.refresh import CATALOGUES, refresh
 from provider.model.ec2 import PriceQuery, SpotPriceQuery
 from tests.fleet.scene import Scene
 from tests.support.offline import offline

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provider.capi.annotations import Bounds
-from provider.fleet.instances import MAX_UNFILLED, Placeholder, State, list_instances, parse_placeholder
+from provider.fleet.members import MAX_UNFILLED, Placeholder, State, list_instances, parse_placeholder
 from provider.scaling import decisions
 from tests.scaling.sketches import GROUP, groups, has_node, sketch
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from provider.capi.last_failure import timestamp
-from provider.catalogues.registry import CATALOGUES
+from provider.catalogues.refresh import CATALOGUES
 from provider.clouds.registry import classify_refusal, quota_family
 from provider.model.machine import LaunchFailure
 from tests.fleet.scene import BUILD, START, Scene

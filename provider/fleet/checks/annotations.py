@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from provider.capi.annotation_keys import CLUSTER_KEYS, group_keys, max_caution, meant_key, near_misses
-from provider.capi.annotations import MANAGED_BY, OURS
+from provider.capi.annotations import MANAGED_BY, OURS, RENDERED, SPREAD
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
 from provider.capi.resources import Resource, resource_kind
 from provider.capi.scalables import PAUSED, Scalable
-from provider.capi.spread import RENDERED, SPREAD
 from provider.capi.strays import Stray, strays
 from provider.fleet.settings import Settings
 from provider.kube.store import View

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
-from provider.fleet.sets import PLACE, GroupSet
+from provider.fleet.rules import SHARED_MAX_PLACE, GroupSet
 from provider.model.findings import Code, Finding, info, warning
 from provider.model.labels import ARCH, INSTANCE_TYPE, OS
 from provider.model.places import Place
@@ -86,7 +86,8 @@ def _check_names(sets: Iterable[GroupSet]) -> Iterator[tuple[str, Finding]]:
                     f"sets, with up to {smaller.max + larger.max} nodes together. If one was meant, correct the name"
                 )
                 yield from (
-                    (str(each.group_id), info(Code.SIMILAR_SET_NAME, message, PLACE)) for each in smaller.members
+                    (str(each.group_id), info(Code.SIMILAR_SET_NAME, message, SHARED_MAX_PLACE))
+                    for each in smaller.members
                 )
 
 
