@@ -27,10 +27,7 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def kept(scratch, tmp_path):
     demo = Process("the demo", [*DEMO, "--keep"], tmp_path / "output")
-    # A shell's background job ignores SIGINT, and so would its children. A handler is not inherited.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     demo.start()
-    signal.signal(signal.SIGINT, inherited)
     yield demo
     demo.terminate()
 
