@@ -46,9 +46,9 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
 
 
 def pytest_collection_finish() -> None:
-    """What is imported stays for good, so the garbage collector need not look at it again."""
     # A shell's background job ignores SIGINT, and so would its children. A handler is not inherited.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # What is imported stays for good, so the garbage collector need not look at it again.
     gc.freeze()
     gc.set_threshold(20_000)
 

@@ -160,10 +160,9 @@ class FleetBuilder:
 
 
 def _with_moves(fleet: Fleet, settings: Settings, now: float) -> Fleet:
-    from provider.capi.autoscaler_flags import parse_flags
     from provider.fleet.moves import track_moves
 
-    groups, moves, expires = track_moves(fleet.groups, parse_flags(settings.autoscaler_args), now)
+    groups, moves, expires = track_moves(fleet.groups, settings.autoscaler_flags, now)
     return replace(fleet, groups=groups, moves=moves, expires=min(fleet.expires, expires))
 
 

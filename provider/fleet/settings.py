@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from provider.capi.kinds import DEFAULT_GROUP, Kinds
 from provider.capi.scalables import GroupId
@@ -17,6 +18,9 @@ from provider.model.defaults import (
 )
 from provider.model.errors import InputError
 from provider.model.machine import Sourced
+
+if TYPE_CHECKING:
+    from provider.capi.autoscaler_flags import AutoscalerFlags
 
 _ARCH_VARIABLE = "CAPI_SCALE_ZERO_DEFAULT_ARCH"
 _ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
@@ -68,6 +72,13 @@ class Settings:
     """How many moves may be under way in one Cluster."""
     autoscaler_args: tuple[str, ...] = ()
     """The autoscaler's flags, by which the server judges whether a Node can be drained."""
+
+    @cached_property
+    def autoscaler_flags(self) -> "AutoscalerFlags":
+        # Imported here, so that a server with no moves never loads it.
+        from provider.capi.autoscaler_flags import parse_flags
+
+        return parse_flags(self.autoscaler_args)
 
     @classmethod
     def from_environment(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from provider.capi.annotations import REPLACE, REPLACING
-from provider.capi.autoscaler_flags import parse_flags
 from provider.capi.last_failure import seconds_of, timestamp
 from provider.capi.nodes import Node
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves
@@ -67,7 +66,7 @@ class _Cluster:
     def __init__(self, groups: list[NodeGroup], moves: list[TrackedMove], settings: Settings, now: float) -> None:
         self._groups = {group.id: group for group in groups}
         self._settings = settings
-        self._flags = parse_flags(settings.autoscaler_args)
+        self._flags = settings.autoscaler_flags
         self._now = now
         self._open = [
             each

@@ -61,10 +61,10 @@ class Planner:
         for candidate in sorted(candidates, key=lambda each: (self._rank(each), each.node.created, each.node.name)):
             if best and best[0] <= self._rank(candidate):
                 break
-            if isinstance(move := self.judge(candidate), Move) and (
-                best is None or self._rank(candidate, move) < best[0]
-            ):
-                best = self._rank(candidate, move), move
+            if isinstance(move := self.judge(candidate), Move):
+                rank = self._rank(candidate, move)
+                if best is None or rank < best[0]:
+                    best = rank, move
         return best[1] if best else None
 
     def judge(self, candidate: Candidate) -> Move | str:

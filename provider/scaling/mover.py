@@ -12,7 +12,6 @@ import structlog
 from msgspec.structs import replace
 
 from provider.capi.annotations import REPLACING
-from provider.capi.autoscaler_flags import parse_flags
 from provider.capi.replacing import Ending, Move, read_moves, write_moves
 from provider.capi.scalables import GroupId, Scalable
 from provider.capi.state import NewerFormatError
@@ -72,7 +71,6 @@ class Mover:
         self._follow_up = follow_up
         self._stop = stop
         self._settings = cache.settings
-        self._flags = parse_flags(cache.settings.autoscaler_args)
         self._wanted = threading.Event()
         self._seen_done: dict[Move, TrackedMove] = {}
         """If the old group has grown, its removal shows only for a moment, and must not be missed."""
@@ -178,7 +176,7 @@ class Mover:
         self._planned_at, self._planned_for, cpu = clock, subject, time.thread_time()
         try:
             workloads = read_workloads(self._workload)
-            planner = Planner(fleet, workloads, self._flags, self._settings, now)
+            planner = Planner(fleet, workloads, self._settings.autoscaler_flags, self._settings, now)
             move = planner.choose(ready)
         finally:
             self._plan_not_before = time.monotonic() + (time.thread_time() - cpu) * _IDLE_PER_PLAN
@@ -186,12 +184,14 @@ class Mover:
         if not (findings or move or clock < self._recovering_until):
             findings = _stuck_vacated(ready, planner)
         if planner.without_room:
-            self._record_endings(fleet, fleet.groups[planner.without_room[0].holder], planner.without_room[0])
+            stuck = planner.without_room[0]
+            holder = fleet.groups[stuck.holder]
+            self._reporting(holder.id, "cannot record a move", self._record_endings, fleet, holder, stuck)
         elif move and not self._settings.dry_run:
             try:
                 self._start(fleet, move)
             except ConflictError:
-                raise
+                self._planned_for = None
             except ProviderError as failure:
                 message = f"there was an error while starting the move of Node {move.node}: {failure}"
                 findings[move.source] = warning(Code.CANNOT_SHRINK, message)
