@@ -41,7 +41,7 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option(
     "--baseline",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="Another checkout, with its .venv, to compare with.",
+    help="A checkout of ae482d9 or later, with its .venv, to compare with.",
 )
 @click.option(
     "--autoscaler",
@@ -85,11 +85,10 @@ def main(
                 say("  memory")
                 others = 25 * size * NODES_PER_GROUP if neighbours is None else neighbours
                 figures |= footprint.memory(plane, fleet, checkouts, environment, others, min(loops, 3))
-            if autoscaler and baseline:
-                say("  the autoscaler's loop (baseline)")
+            if baseline:
+                say("  the baseline's loops")
                 with checkouts[1].server(plane, environment) as server:
-                    measures.settle(plane, server)
-                    figures |= real_loop(autoscaler, plane, server, loops, "real_baseline")
+                    figures |= _measure_baseline(plane, fleet, server, loops, autoscaler)
             with closing(checkouts[0].server(plane, environment)) as server:
                 figures |= _measure(plane, fleet, server, loops, autoscaler, say)
                 if soak and size == max(sizes):
@@ -125,6 +124,17 @@ def _measure(
     figures["resident_mib"] = measures.resident_mib(server)
     say("  rebuilds and deletes")
     return figures | rebuilds(plane, fleet) | measures.deletes(fleet, server, 2 * repeats + 1)
+
+
+def _measure_baseline(
+    plane: ControlPlane, fleet: Fleet, server: Server, loops: int, autoscaler: Path | None
+) -> measures.Figures:
+    """The machine's speed drifts between runs, so the ratios to the floor compare better than the times."""
+    measures.settle(plane, server)
+    with measures.floor_server(plane, fleet, server) as floor:
+        replayed = measures.replayed_loops(plane, fleet, server, floor, min(loops, 2) * 1500)
+    figures = {f"baseline_{key}": value for key, value in replayed.items()}
+    return figures | (real_loop(autoscaler, plane, server, loops, "real_baseline") if autoscaler else {})
 
 
 @contextmanager

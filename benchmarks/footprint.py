@@ -41,14 +41,14 @@ class Checkout(NamedTuple):
         return cls(folder, folder / ".venv/bin/capi-provider", "baseline_")
 
     def server(self, plane: ControlPlane, env: Mapping[str, str] | None = None, *, tls: bool = False) -> Server:
-        """Ours listens on a Unix socket, unless it has TLS. A baseline may predate that, and always has a port."""
+        """It listens on a Unix socket, unless it has TLS."""
         return Server(
             plane.kubeconfig(PROVIDER),
             plane.folder,
             certificates=certificates.issue(plane.folder / "grpc") if tls else None,
             flags=[_DISCOVERY],
             env=env,
-            socket=None if tls or self.prefix else plane.folder / "grpc.sock",
+            socket=None if tls else plane.folder / "grpc.sock",
             program=[self.program],
         )
 
