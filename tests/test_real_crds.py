@@ -130,14 +130,15 @@ def test_the_examples_and_their_split_pass_the_real_crds_and_read_back():
     with ControlPlane() as plane:
         paths = [path for path in CRDS.glob("*/*.yaml") if path.parent.name != "capi-v1beta1"]
         crds.install_definitions(plane.api, [yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in paths])
-        for example in sorted(EXAMPLES.glob("*.yaml")):
+        examples = sorted(EXAMPLES.glob("*.yaml"))
+        for example in examples:
             for manifest in yaml.safe_load_all(example.read_bytes()):
                 plane.api.create(manifest)  # strict: an unknown field is an error
         source = ("--kubeconfig", plane.kubeconfig())
-        from_files = run("groups", "-o", "json", "-f", EXAMPLES, "--exclude", "gitops", "--exclude", "pool")
+        from_files = run("groups", "-o", "json", *(f"--filename={example}" for example in examples))
         # On a cluster, a size that no controller has reported is an error.
         live = [row | {"state": []} for row in run("groups", "-o", "json", *source).json]
-        assert live == from_files.json
+        assert live == [row | {"ready": 0, "joining": 0, "late": 0} for row in from_files.json]
 
         for manifest in run("split", "workers-a", *source).documents:
             plane.api.create(manifest)
