@@ -9,10 +9,10 @@ demo: $(VENV)/.demo
 	@$(BIN)/capi-provider demo $(ARGS)
 
 # The tests start the program often, so its bytecode is written even where Python is told not to.
-# Tests wait for servers about half of the time, so four workers keep two cores busy.
+# Tests wait for servers a third of the time, so three workers keep two cores busy.
 test: lint
 	@$(BIN)/python -m compileall -q provider
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q provider
