@@ -55,9 +55,8 @@ def pytest_collection_finish() -> None:
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated() -> Iterator[None]:
-    # The API servers and etcd take half of the suite's CPU time. These settings of Go save a quarter of that.
-    go = {"GOMAXPROCS": "1", "GOGC": "400"}
-    with mock.patch.dict(os.environ, isolated_environment(go), clear=True):
+    # The API servers and etcd take half of the suite's CPU time. They take less if Go collects garbage rarely.
+    with mock.patch.dict(os.environ, isolated_environment({"GOGC": "400"}), clear=True):
         yield
 
 
