@@ -12,7 +12,7 @@ def eventually(
 ) -> T:
     """Polls `probe` and returns its first true result. An assertion that fails in it means "not yet"."""
     __tracebackhide__ = True
-    deadline, pause = time.monotonic() + timeout, 0.05
+    deadline = time.monotonic() + timeout
     while True:
         cause = result = None
         try:
@@ -22,6 +22,4 @@ def eventually(
             cause = error
         if time.monotonic() > deadline:
             raise AssertionError(f"Never happened: {what or probe.__qualname__} (last: {cause or result!r})") from cause
-        # Most probes ask the API server, whose CPU time the other tests need.
-        time.sleep(pause)
-        pause = min(pause * 1.25, 0.2)
+        time.sleep(0.05)
