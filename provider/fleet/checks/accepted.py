@@ -5,12 +5,11 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
-from provider.capi.annotations import OURS
+from provider.capi.annotations import ACCEPT
 from provider.model.findings import Code, Finding, Severity, info, warning
 from provider.model.labels import comma_separated
 from provider.model.places import annotation_place
 
-ACCEPT = OURS + "accept"
 _CODES = frozenset(map(str, Code))
 
 
