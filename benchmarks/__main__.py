@@ -112,10 +112,10 @@ def _measure(
     say: Callable[[str], None],
 ) -> measures.Figures:
     say("  start to ready")
-    figures, repeats = measures.start(plane, server), min(loops, 2)
+    figures = measures.start(plane, server)
     with measures.floor_server(plane, fleet, server) as floor:
         say("  replayed loops")
-        figures |= measures.replayed_loops(plane, fleet, server, floor, repeats * 1500)
+        figures |= measures.replayed_loops(plane, fleet, server, floor, loops)
         for key, provider in (("real_loop", server), ("real_floor", floor), ("real_in_tree", None)):
             if autoscaler:
                 say(f"  the autoscaler's loop ({key})")
@@ -123,7 +123,7 @@ def _measure(
                 say(f"    {figures[f'{key}_s']:.2f} s")
     figures["resident_mib"] = measures.resident_mib(server)
     say("  rebuilds and deletes")
-    return figures | rebuilds(plane, fleet) | measures.deletes(fleet, server, 2 * repeats + 1)
+    return figures | rebuilds(plane, fleet) | measures.deletes(fleet, server, 2 * min(loops, 2) + 1)
 
 
 def _measure_baseline(
@@ -132,7 +132,7 @@ def _measure_baseline(
     """The machine's speed drifts between runs, so the ratios to the floor compare better than the times."""
     measures.settle(plane, server)
     with measures.floor_server(plane, fleet, server) as floor:
-        replayed = measures.replayed_loops(plane, fleet, server, floor, min(loops, 2) * 1500)
+        replayed = measures.replayed_loops(plane, fleet, server, floor, loops)
     figures = {f"baseline_{key}": value for key, value in replayed.items()}
     return figures | (real_loop(autoscaler, plane, server, loops, "real_baseline") if autoscaler else {})
 

@@ -89,13 +89,13 @@ def floor_server(plane: ControlPlane, fleet: Fleet, server: Server) -> Iterator[
         process.kill()
 
 
-def replayed_loops(plane: ControlPlane, fleet: Fleet, server: Server, floor_address: str, enough: int) -> Figures:
+def replayed_loops(plane: ControlPlane, fleet: Fleet, server: Server, floor_address: str, wanted: int) -> Figures:
     """The two servers take turns, in slices of a loop, so that the machine's moods hit both alike.
 
-    A short loop is repeated until there are `enough` calls.
+    A short loop is repeated until there are 3,000 calls, or half as many if only one loop is `wanted`.
     """
     calls = idle_loop(fleet, fleet.members)
-    loops = max(1, enough // len(calls))
+    loops = max(1, min(wanted, 2) * 1500 // len(calls))
     slices = [calls[first : first + 500] for first in range(0, len(calls), 500)]
 
     def mean_loops() -> tuple[float, float]:
