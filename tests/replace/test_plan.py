@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from provider.capi.autoscaler_flags import parse_flags
 from provider.capi.last_failure import timestamp
 from provider.capi.replacing import Ending, Move, MoveCause, read_moves, write_moves
 from provider.drain.workloads import Workloads
@@ -45,7 +44,7 @@ class Cluster(Scene):
 
     def __init__(self, groups=TWO_GROUPS, nodes=("dear", "dear"), flags=(), **options):
         super().__init__({}, autoscaler_args=tuple(flags), **options)
-        self.settings, self.flags, self.made = self._settings, parse_flags(flags), 0
+        self.settings, self.flags, self.made = self._settings, self._settings.autoscaler_flags, 0
         self.add(*priced_pool(BUILD, groups, kind="MachineSet"), replica_set("default"))
         for group in nodes:
             self.resize(group, self.size(group) + 1)
