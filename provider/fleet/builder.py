@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import structlog
-from msgspec.structs import replace
 
 from provider.capi.annotations import Bounds
 from provider.capi.machines import Machine, in_cluster
@@ -97,7 +96,9 @@ class FleetBuilder:
             groups = restrictions.apply(groups, now)
             self.fleet = Fleet(groups, left_out, node_keys, restrictions.sets, restrictions.expires)
             if any(group.concerns_moves for group in groups.values()):
-                self.fleet = _with_moves(self.fleet, self._settings, now)
+                from provider.fleet.moves import track_moves
+
+                self.fleet = track_moves(self.fleet, self._settings.autoscaler_flags, now)
             return self.fleet
 
     def wanted(self) -> tuple[set[Kind[Any]], set[Query[Any]]]:
@@ -157,13 +158,6 @@ class FleetBuilder:
                 entry = _Assembled(each, neighbours, group)
             assembled[each.group.id] = entry
         self._assembled = assembled
-
-
-def _with_moves(fleet: Fleet, settings: Settings, now: float) -> Fleet:
-    from provider.fleet.moves import track_moves
-
-    groups, moves, expires = track_moves(fleet.groups, settings.autoscaler_flags, now)
-    return replace(fleet, groups=groups, moves=moves, expires=min(fleet.expires, expires))
 
 
 def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:

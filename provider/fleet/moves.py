@@ -4,10 +4,8 @@ It is all worked out from the objects and the time, so every replica and every c
 which some group asks for moves or has recorded one loads this module.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,7 +18,7 @@ from provider.capi.scalables import POOL
 from provider.capi.state import NewerFormatError
 from provider.fleet.caps.cap import Cause
 from provider.fleet.checks.accepted import with_accepted
-from provider.fleet.fleet import Phase, TrackedMove
+from provider.fleet.fleet import Fleet, Phase, TrackedMove
 from provider.fleet.members import Member
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
@@ -31,14 +29,6 @@ from provider.model.quantity import accelerators
 
 _MOST_CLOCK_SKEW = 900
 _STARTUP_TAINT_ENDS = ("not-ready", "uninitialized")
-
-
-class Tracking(NamedTuple):
-    groups: dict[str, NodeGroup]
-    moves: tuple[TrackedMove, ...]
-    expires: float
-
-
 _RECORDED_ENDINGS = {
     Ending.TIMEOUT: "it was not done within --replace-timeout",
     Ending.CAUSE_ENDED: "its cause ended",
@@ -47,34 +37,33 @@ _RECORDED_ENDINGS = {
 }
 
 
-def track_moves(groups: dict[str, NodeGroup], flags: AutoscalerFlags, now: float) -> Tracking:
-    changed: dict[str, NodeGroup] = {}
+def track_moves(fleet: Fleet, flags: AutoscalerFlags, now: float) -> Fleet:
+    """A copy of the Fleet with its moves, and with their effects on the groups."""
+    groups, expires = dict(fleet.groups), fleet.expires
     by_source: dict[str, list[Move]] = defaultdict(list)
-    for group in groups.values():
+    for group in fleet.groups.values():
         moves, findings = _read(group)
         if findings:
-            changed[group.id] = _with_findings(group, *findings)
+            groups[group.id] = _with_findings(group, *findings)
         for move in moves:
             by_source[move.source].append(move)
 
     tracked: list[TrackedMove] = []
-    expires = math.inf
     for source_id, moves in by_source.items():
-        own = [_track(move, moves, groups, flags, now) for move in moves]
+        own = [_track(move, moves, fleet.groups, flags, now) for move in moves]
         if any(each.phase is Phase.LAUNCHING for each in own):
             # The autoscaler would fail to place the pods of the other move, and not try that Node for five minutes.
             waiting = "waiting for the new node of another move of the same group"
             own = [TrackedMove(e.move, Phase.WAITING, waiting) if e.phase is Phase.STEERING else e for e in own]
         tracked += own
         for move, phase, _, _ in (each for each in own if each.is_under_way):
-            source = changed.get(source_id, groups[source_id])
-            changed[source_id] = replace(source, moving=True, steered=source.steered or phase is Phase.STEERING)
+            source = groups[source_id]
+            groups[source_id] = replace(source, moving=True, steered=source.steered or phase is Phase.STEERING)
             expires = min(expires, move.deadline, *(end for end in _booting_until(source, flags) if end > now))
             if move.destination:
-                destination = changed.get(move.destination, groups[move.destination])
-                changed[move.destination] = _keeping_its_new_node(destination)
-    groups = groups | changed
-    return Tracking(groups | {each.id: each for each in _stuck_vacated(groups)}, tuple(tracked), expires)
+                groups[move.destination] = _keeping_its_new_node(groups[move.destination])
+    groups |= {each.id: each for each in _stuck_vacated(groups)}
+    return replace(fleet, groups=groups, moves=tuple(tracked), expires=expires)
 
 
 def is_started(node: Node | None, flags: AutoscalerFlags) -> bool:
@@ -211,20 +200,17 @@ def _track(
     destination = holder if move.destination else None
     is_ready = not destination or sum(is_started(m.node, flags) for m in staying(destination)) >= move.to_ready
     if destination:
-        if not is_ready and (failure := next((each.failure for each in staying(destination) if each.failure), None)):
-            return given_up(Ending.NO_LAUNCH, f"the cloud refused the new node ({failure.code})")
+        failures = [each.failure for each in staying(destination) if each.failure]
+        if failures and not is_ready:
+            return given_up(Ending.NO_LAUNCH, f"the cloud refused the new node ({failures[0].code})")
         if destination.target < move.to_size - _dropped_before(move, of_same_source):
             return given_up(Ending.NO_LAUNCH, "the new node's replica was taken back")
     if why := _why_cause_ended(move, source, destination):
         return given_up(Ending.CAUSE_ENDED, why)
     # A start far in the future would put the deadline off for as long.
     if now >= move.deadline or move.started - now > _MOST_CLOCK_SKEW:
-        what = (
-            "the autoscaler removed no Node of the old group in time"
-            if is_ready
-            else "the new node was not ready in time"
-        )
-        return given_up(Ending.TIMEOUT, f"{what}; `capi-provider why --node {move.node}` may say why")
+        what = "the autoscaler removed no Node of the old group" if is_ready else "the new node was not ready"
+        return given_up(Ending.TIMEOUT, f"{what} in time; `capi-provider why --node {move.node}` may say why")
 
     until = f"until {timestamp(move.deadline)}"
     if not is_ready:
