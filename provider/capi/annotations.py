@@ -95,6 +95,11 @@ class Overrides(Struct):
     def removes_accelerators(self) -> bool:
         return bool(accelerators(dict.fromkeys(self.removed_resources, 1)))
 
+    @property
+    def provision_seconds(self) -> float:
+        """The group's `maxnodeprovisiontime`, or 0 if it has none."""
+        return (self.options.provision_time or 0) / 1e9 if self.options else 0
+
 
 def bounds_keys(api_group: str) -> tuple[str, str]:
     stem = f"{api_group}/cluster-api-autoscaler-node-group-"

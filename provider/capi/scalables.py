@@ -103,10 +103,7 @@ class _Bootstrap(Fields, frozen=True):
     config_ref: ReferenceFields = ReferenceFields()
 
 
-class _Taint(Fields, frozen=True):
-    key: str
-    value: str = ""
-    effect: str = ""
+class _Taint(Taint, frozen=True):
     propagation: str = ""
 
     def plain(self) -> Taint:

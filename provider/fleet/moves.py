@@ -122,8 +122,8 @@ def why_no_growth(group: NodeGroup) -> str:
     if group.overdue or any(member.failure for member in staying(group)):
         return "a machine of it fails to launch or to join"
     # Some failures bring no cap, since the autoscaler backs off by itself. That does not hold back a move.
-    if (last := group.last_failure) and last.in_force and last.applies:
-        return str(last.refusal)
+    if group.last_failure and group.last_failure.affects_group:
+        return str(group.last_failure.refusal)
     if group.state.waiting or not group.template.has_size:
         return "the size of its node is not known"
     return ""

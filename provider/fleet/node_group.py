@@ -141,7 +141,7 @@ class NodeGroup(Struct, frozen=True):
     @property
     def status(self) -> list[str]:
         last = self.last_failure
-        failing = any(member.failure for member in self.state.members) or (last and last.in_force and last.applies)
+        failing = any(member.failure for member in self.state.members) or (last and last.affects_group)
         named = (
             self.state.hold,
             self.avoidance and self.avoidance.word,
@@ -238,22 +238,15 @@ def given_up_failure(group: NodeGroup, removed: Iterable[str], *, took_unfilled:
     failure = Refusal(NOT_JOINING, FailureClass.OTHER, now, offering.type, offering.zone, offering.market)
     if group.avoidance and group.avoidance.zone:
         return None
-    late = {each.name for each in state.pending if each.has_instance and each.due <= now + _head_start(state)}
+    # The autoscaler counts `maxnodeprovisiontime` from its increase, and we count from the Machine's creation. So it
+    # may give a Machine up just before that is overdue.
+    margin = state.overrides.provision_seconds / 10
+    late = {each.name for each in state.pending if each.has_instance and each.due <= now + margin}
     if not late.isdisjoint(removed):
         return failure
     if took_unfilled and state.preflight.blocked_by_skew:
         return replace(failure, code=VERSION_SKEW, kubernetes_version=state.group.template.version[:NAME_LENGTH])
     return None
-
-
-def _head_start(state: GroupState) -> float:
-    """A tenth of the group's `maxnodeprovisiontime`, in seconds.
-
-    The autoscaler counts that time from its increase, and we from the Machine's creation. So it may give a Machine up
-    just before that is late.
-    """
-    nanoseconds = state.overrides.options and state.overrides.options.provision_time
-    return (nanoseconds or 0) / 1e9 / 10
 
 
 def _instances(state: GroupState, avoidance: Avoidance | None, removable: int) -> tuple[Instance, ...]:

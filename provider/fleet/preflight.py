@@ -8,6 +8,7 @@ from provider.capi.machines import Machine, in_control_plane
 from provider.capi.scalables import POOL, Scalable
 from provider.fleet.settings import Settings
 from provider.kube.store import View
+from provider.model.labels import comma_separated
 
 SKIP_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
 _OLDEST_KUBELET = 3
@@ -75,6 +76,6 @@ def _skew(group: Scalable, cluster: Cluster, plane_version: str) -> Skew | None:
         ("KubernetesVersionSkew", behind > _OLDEST_KUBELET, "a kubelet may be at most three minor versions older"),
         ("ControlPlaneVersionSkew", bool(cluster.topology), "under a ClusterClass the two must be the same"),
     )
-    skipped = {name.strip() for name in group.annotations.get(SKIP_CHECKS, "").split(",")}
+    skipped = set(comma_separated(group.annotations.get(SKIP_CHECKS, "")))
     failing = (Skew(name, plane_version, rule) for name, fails, rule in checks if fails and not skipped & {name, "All"})
     return next(failing, None)

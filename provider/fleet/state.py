@@ -82,7 +82,6 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
     launches = read_launches(view, group, cluster, membership, blueprint, findings)
     target = rules.target_size(rules.replicas(group), removals)
     share = read_share(group, target, findings)
-    provision_seconds = (overrides.options.provision_time or 0) / 1e9 if overrides.options else 0
 
     has_machines = any(member.machine for member in membership.members)
     blueprint.launch.has_machines |= has_machines
@@ -116,7 +115,7 @@ def _read_state(view: View, settings: Settings, group: Scalable, bounds: Bounds)
         share=share,
         broken=broken,
         cluster_missing=found is None,
-        pending=pending_members(membership.members, max(settings.join_timeout, provision_seconds)),
+        pending=pending_members(membership.members, max(settings.join_timeout, overrides.provision_seconds)),
         preflight=read_preflight(view, settings, group, cluster, membership.sets),
     )
 
@@ -140,7 +139,7 @@ def _left_out_broken(settings: Settings, group_id: GroupId, group: Broken) -> Le
 
 
 def topology_entry(state: GroupState) -> TopologyEntry | None:
-    cluster: Cluster | None = state.cluster
     kind = state.group.id.kind
     name = state.group.labels.get(TOPOLOGY_NAME_LABELS.get(kind, ""))
-    return next((entry for entry in cluster.topology.get(kind, ()) if entry.name == name), None) if cluster else None
+    entries = state.cluster.topology.get(kind, ()) if state.cluster else ()
+    return next((entry for entry in entries if entry.name == name), None)

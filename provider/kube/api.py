@@ -1,6 +1,6 @@
 """Requests by kind: finds each kind's version and path by discovery, and decodes the replies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -45,7 +45,7 @@ class _Page(Fields, frozen=True):
     items: list[msgspec.Raw] | None = None
 
 
-class _Scale(Fields, frozen=True):
+class _AnyObject(Fields, frozen=True):
     metadata: Identity
 
 
@@ -59,6 +59,10 @@ def parse_reply(raw: bytes | msgspec.Raw, shape: type[T]) -> T:
         return msgspec.json.decode(raw, type=shape)
     except msgspec.DecodeError as failure:
         raise UnavailableError(f"the API server's reply cannot be decoded ({failure})") from None
+
+
+def resource_version(raw: bytes | msgspec.Raw) -> str:
+    return parse_reply(raw, _AnyObject).metadata.resource_version
 
 
 def _pointer(field: tuple[str, ...]) -> str:
@@ -102,12 +106,15 @@ class Api:
     ) -> tuple[list[Record[T]], str]:
         """The objects, and the version to watch from. `query` has further parameters, such as `fieldSelector`."""
         records: list[Record[T]] = []
-        version = ""
         selected = {"labelSelector": selector} if selector else {}
-        for page in self._pages(kind, namespace, {**selected, **(query or {}), "limit": str(PAGE_SIZE)}, timeout):
+        parameters = {**selected, **(query or {}), "limit": str(PAGE_SIZE)}
+        while True:
+            reply = self.client.request("GET", self.path(kind, namespace), query=parameters, timeout=timeout)
+            page = parse_reply(reply, _Page)
             records += map(kind.read, page.items or ())
-            version = page.metadata.resource_version
-        return records, version
+            if not page.metadata.next_page:
+                return records, page.metadata.resource_version
+            parameters["continue"] = page.metadata.next_page
 
     def patch(
         self, kind: Kind[T], record: Record[T], patch: dict[str, Any], timeout: float, *, resend: bool = True
@@ -125,7 +132,7 @@ class Api:
         body = {"metadata": {"resourceVersion": record.version}, "spec": {"replicas": replicas}}
         path = f"{self.path(kind, record.namespace, record.name)}/scale"
         reply = self.client.request("PATCH", path, body=body, timeout=timeout, resend=resend)
-        return parse_reply(reply, _Scale).metadata.resource_version
+        return resource_version(reply)
 
     def patch_if(
         self, path: str, expected: FieldValues, changes: FieldValues, timeout: float, *, resend: bool = True
@@ -136,15 +143,6 @@ class Api:
             change = {"op": "remove"} if value is None else {"op": "add", "value": value}
             operations.append({"path": _pointer(field), **change})
         return self.client.request("PATCH", path, body=operations, timeout=timeout, resend=resend)
-
-    def _pages(self, kind: Kind[Any], namespace: str, query: dict[str, str], timeout: float) -> Iterator[_Page]:
-        while True:
-            reply = self.client.request("GET", self.path(kind, namespace), query=query, timeout=timeout)
-            page = parse_reply(reply, _Page)
-            yield page
-            if not page.metadata.next_page:
-                return
-            query["continue"] = page.metadata.next_page
 
     def _discover(self, kind: Kind[Any]) -> _Endpoint:
         if not kind.group:

@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 import structlog
 
-from provider.kube.api import Api, parse_reply
+from provider.kube.api import Api, parse_reply, resource_version
 from provider.kube.errors import ApiError, ConnectionLostError, NotServedError, Status
-from provider.kube.objects import Fields, Identity, Kind, Record
+from provider.kube.objects import Fields, Kind, Record
 from provider.kube.store import Store
 from provider.model.errors import ProviderError
 from provider.model.supervisor import Backoff, Supervisor
@@ -31,10 +31,6 @@ _UNUSED_KIND_SECONDS = 60.0
 class _Event(Fields, frozen=True):
     type: str
     object: msgspec.Raw
-
-
-class _Bookmark(Fields, frozen=True):
-    metadata: Identity
 
 
 class Watch:
@@ -146,7 +142,7 @@ class Watch:
             status = parse_reply(event.object, Status)
             raise ApiError(status.code, status.message)
         if event.type == "BOOKMARK":
-            return parse_reply(event.object, _Bookmark).metadata.resource_version
+            return resource_version(event.object)
         record = self.kind.read(event.object)
         self._take(record, deleted=event.type == "DELETED")
         return record.version

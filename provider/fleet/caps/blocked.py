@@ -12,6 +12,6 @@ def blocked_cap(state: GroupState, floor: int) -> Cap | None:
 
 def version_skew_cap(state: GroupState, last: LastFailure | None, floor: int) -> Cap | None:
     """Cluster API reports a block only while a replica waits, so version skew is remembered once that is taken back."""
-    if last and last.refusal.code == VERSION_SKEW and last.in_force and last.applies and not state.preflight.blocked:
+    if last and last.refusal.code == VERSION_SKEW and last.affects_group and not state.preflight.blocked:
         return Cap(Cause.VERSION_SKEW, floor, str(last), last.until)
     return None

@@ -30,12 +30,16 @@ class LastFailure(NamedTuple):
     def until(self) -> int:
         return self.refusal.time + CAP_SECONDS
 
+    @property
+    def affects_group(self) -> bool:
+        return self.in_force and self.applies
+
     def __str__(self) -> str:
         if self.refusal.code == NOT_JOINING:
             return f"{self.refusal}; a Node has joined there since" if self.refusal.ended else str(self.refusal)
         if self.refusal.code == VERSION_SKEW:
             ending = f"; the cap holds until {timestamp(self.until)}, or until the group's version changes"
-            return f"{self.refusal}{ending}" if self.in_force and self.applies else str(self.refusal)
+            return f"{self.refusal}{ending}" if self.affects_group else str(self.refusal)
         if self.refusal.failure_class is FailureClass.OTHER:
             return f"{self.refusal}; that is no lack of capacity, and caps no other group"
         if self.refusal.ended:

@@ -22,7 +22,7 @@ def find_spot_outage(
     """None unless an on-demand group can take over, since the other spot groups are otherwise a pod's last chance."""
     # A set, so that an annotation that was copied along with a group's manifest counts once.
     found = {refusals.last.get(each.group.id) for each in members if _is_spot(each)}
-    in_force = (last for last in found if last and last.in_force and last.applies and last.refusal.by_cloud)
+    in_force = (last for last in found if last and last.affects_group and last.refusal.by_cloud)
     refused = sorted(in_force, key=lambda last: (-last.until, str(last)))
     if not 0 < needed <= len(refused) or not any(can_grow(each) for each in members if not _is_spot(each)):
         return None

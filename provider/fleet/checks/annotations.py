@@ -11,7 +11,7 @@ from provider.capi.strays import Stray, strays
 from provider.fleet.settings import Settings
 from provider.kube.store import View
 from provider.model.findings import Code, Finding, warning
-from provider.model.places import Place
+from provider.model.places import Place, annotation_place
 
 _GROUP = "its MachineDeployment or MachinePool"
 TOPOLOGY_ENTRY = "an entry in spec.topology.workers"
@@ -36,7 +36,7 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
             f"annotation {SPREAD} has not been rendered, so the group has no members; apply the output of "
             "`capi-provider render` in place of its input"
         )
-        yield warning(Code.SPREAD_NOT_RENDERED, message, Place(f"metadata.annotations[{SPREAD}]"))
+        yield warning(Code.SPREAD_NOT_RENDERED, message, annotation_place(SPREAD))
     owner = TOPOLOGY_ENTRY if from_class else f"the {group.id.kind} itself"
     yield from misplaced((*group.strays, *labels), annotations, api_group, owner)
     references = [template.infrastructure, template.bootstrap]

@@ -55,7 +55,7 @@ def report(
         low, high = bounds_keys(settings.kinds.group)
         message = f"no node group found; annotate a MachineDeployment with {low} and {high}, no lower than its size"
         found.append(Reported(WHOLE_FLEET, warning(Code.NO_GROUPS, message)))
-    clusters = sorted({f"{g.state.group.id.namespace}/{g.state.group.cluster_name}" for g in fleet.groups.values()})
+    clusters = sorted({"/".join(group.state.cluster_key) for group in fleet.groups.values()})
     if len(clusters) > 1:
         message = (
             f"the groups belong to several Clusters ({', '.join(clusters)}), but one server serves one workload "
@@ -108,7 +108,7 @@ def balancing_labels(groups: list[NodeGroup]) -> list[str]:
     """The labels that differ only by zone. One that a user set to tell groups apart is never among them."""
     by_cluster: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
     for group in groups:
-        by_cluster[group.state.group.id.namespace, group.state.group.cluster_name].append(group)
+        by_cluster[group.state.cluster_key].append(group)
     return sorted({key for of_cluster in by_cluster.values() for key in _zonal_keys(of_cluster)} - _BALANCER_IGNORES)
 
 
