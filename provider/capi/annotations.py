@@ -35,6 +35,13 @@ REPLACE = OURS + "replace"
 REPLACING = OURS + "replacing"
 AVOID_ZONES = OURS + "avoid-zones"
 VACATE_ZONES = OURS + "vacate-zones"
+SHARED_MAX = OURS + "shared-max"
+ACCEPT = OURS + "accept"
+SPREAD = OURS + "spread"
+SPREAD_OF = OURS + "spread-of"
+"""On each object that `render` wrote for a group with `spread`. It holds that group's name."""
+RENDERED = OURS + "rendered"
+"""On the original group, once it has been rendered. It holds a `Rendered` as JSON."""
 MANAGED_BY = "cluster.x-k8s.io/replicas-managed-by"
 RESOURCE_ANNOTATIONS = {CPU: "cpu", MEMORY: "memory", DISK: "ephemeral-disk"}
 
@@ -43,14 +50,7 @@ _NOT_CARRIED = {
     CAPACITY + "dra-driver": "DRA devices: pods that claim them cannot wake this group from zero",
     CAPACITY + "csi-driver": "CSI attach limits: the autoscaler takes a new node to have none",
 }
-SHARED_MAX = OURS + "shared-max"
-_FORMAT = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]{0,252})\s*=\s*\+?([0-9]{1,18})\s*")
-SPREAD = OURS + "spread"
-SPREAD_OF = OURS + "spread-of"
-"""On what was written for a group that has `spread`. It holds that group's name."""
-RENDERED = OURS + "rendered"
-"""On the original group, once it has been rendered. It holds a `Rendered` as JSON."""
-ACCEPT = OURS + "accept"
+_SHARED_MAX_FORMAT = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]{0,252})\s*=\s*\+?([0-9]{1,18})\s*")
 
 
 class BoundsError(ValueError):
@@ -118,9 +118,8 @@ def read_bounds(annotations: dict[str, str], api_group: str) -> Bounds | None:
     bounds = Bounds(*sizes)
     if bounds.max < bounds.min:
         low, high = bounds_keys(api_group)
-        raise BoundsError(
-            high, f"max {bounds.max} is below min {bounds.min}; raise it", "" if high in annotations else low
-        )
+        written = high if high in annotations else low
+        raise BoundsError(high, f"max {bounds.max} is below min {bounds.min}; raise it", written)
     return bounds if bounds.max else None
 
 
@@ -131,7 +130,8 @@ def read_overrides(annotations: dict[str, str], api_group: str) -> Overrides:
     _read_resources(reader, overrides)
     for resource, amount in read_any_resources(reader, RESOURCES).items():
         overrides.resources.pop(resource, None)
-        (overrides.resources if amount.value else overrides.removed_resources)[resource] = amount
+        amounts = overrides.resources if amount.value else overrides.removed_resources
+        amounts[resource] = amount
     for key, value in reader.items(CAPACITY + "labels", parse_label):
         overrides.labels[key] = Sourced(value, _source("labels"))
     overrides.taints = [Sourced(t, _source("taints")) for t in reader.items(CAPACITY + "taints", parse_taint)]
@@ -223,7 +223,7 @@ class SharedMax(NamedTuple):
 def read_shared_max(annotations: dict[str, str]) -> SharedMax | None:
     """Raises ValueError."""
     text = annotations.get(SHARED_MAX, "")
-    if match := _FORMAT.fullmatch(text):
+    if match := _SHARED_MAX_FORMAT.fullmatch(text):
         return SharedMax(match[1], int(match[2]))
     if text.strip():
         expected = "is not NAME=N, such as workers=20, with a name of letters, digits, '.', '_' and '-'"

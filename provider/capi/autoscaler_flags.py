@@ -104,7 +104,8 @@ def _parser(field: str) -> Callable[[str], Any]:
     return by_type.get(type(default), _range)
 
 
-_PARSERS = {field.replace("_", "-"): _parser(field) for field in AutoscalerFlags.__struct_fields__[:-1]}
+_FLAG_FIELDS = [field for field in AutoscalerFlags.__struct_fields__ if field != "minor_version"]
+_PARSERS = {field.replace("_", "-"): _parser(field) for field in _FLAG_FIELDS}
 FLAG_NAMES = frozenset(_PARSERS)
 """The flags that are read, without their dashes."""
 

@@ -165,6 +165,7 @@ def decode_scalable(raw: Json) -> tuple[Identity, Scalable]:
     # An owned set's annotations are copies of its deployment's.
     annotations = {} if deployment else metadata.annotations
     cluster_label = f"{document.api_version.partition('/')[0]}/cluster-name"
+    machine_domains = (machine.failure_domain,) if machine.failure_domain else ()
     return metadata, Scalable(
         id=GroupId(document.kind, metadata.namespace, metadata.name),
         api_version=document.api_version,
@@ -184,9 +185,7 @@ def decode_scalable(raw: Json) -> tuple[Identity, Scalable]:
             taints=tuple(taint.plain() for taint in machine.taints),
             enforced_taints=tuple(taint.plain() for taint in machine.taints if taint.propagation == "Always"),
             version=machine.version,
-            failure_domains=spec.failure_domains
-            if document.kind == POOL
-            else tuple(filter(None, [machine.failure_domain])),
+            failure_domains=spec.failure_domains if document.kind == POOL else machine_domains,
             infrastructure=machine.infrastructure_ref.resolve(),
             bootstrap=machine.bootstrap.config_ref.resolve(),
         ),

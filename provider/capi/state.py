@@ -109,10 +109,10 @@ def read_observations(annotations: dict[str, str]) -> tuple[Observation, ...]:
 def write_observation(observation: Observation, others: Sequence[Observation] = ()) -> str:
     """The first release ignores the fields that were added later, so it still reads this after a rollback."""
     fields = msgspec.structs.asdict(observation) | {"others": others[:MAX_OTHER_TYPES]}
-    unset = [
-        name for name in ("hardware", "expected", "synced", "lost_taints", "features", "others") if not fields[name]
-    ]
-    return write_json({"version": FORMAT_VERSION} | {name: fields[name] for name in fields if name not in unset})
+    for name in ("hardware", "expected", "synced", "lost_taints", "features", "others"):
+        if not fields[name]:
+            del fields[name]
+    return write_json({"version": FORMAT_VERSION} | fields)
 
 
 def read_versioned(text: str, shape: type[T]) -> T:

@@ -105,9 +105,11 @@ def _member(view: View, machine: Machine, removals: Removals, findings: list[Fin
     node = find_node(view, machine.provider_id, machine.node_name)
     provider_id = (node and node.provider_id) or machine.provider_id
     reserved = machine.uid in removals or (bool(removals) and provider_key(provider_id) in removals)
-    waiting = not (node or machine.node_name or machine.terminating)
-    infrastructure = _infra_machine(view, machine, findings) if waiting else None
-    if not (waiting and (failure := launch_failure(machine, infrastructure))):
+    if node or machine.node_name or machine.terminating:
+        return Member(machine, node, provider_id, reserved)
+    infrastructure = _infra_machine(view, machine, findings)
+    failure = launch_failure(machine, infrastructure)
+    if failure is None:
         return Member(machine, node, provider_id, reserved)
     conditions = infrastructure.false_conditions if infrastructure else ()
     times = (each.last_transition_time for each in conditions if each.message.startswith(failure.message))

@@ -165,10 +165,7 @@ def _up_to_date_nodes(
     for owner in membership.sets:
         if any(machine and machine.owner and machine.owner.name == owner.id.name for machine, _ in members):
             theirs = revision if owner.template == group.template else read_revision(view, owner)
-            if theirs and (theirs.fingerprint, theirs.placement) == (
-                revision.fingerprint,
-                revision.placement,
-            ):
+            if theirs and theirs.fingerprint == revision.fingerprint and theirs.placement == revision.placement:
                 made_since[owner.id.name] = theirs.edited
     return [
         node

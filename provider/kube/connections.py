@@ -20,7 +20,7 @@ _SOCKET_OPTIONS = [
     *(
         (socket.IPPROTO_TCP, getattr(socket, name), 30)
         for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL")
-        if name in dir(socket)
+        if hasattr(socket, name)
     ),
 ]
 
@@ -68,9 +68,9 @@ def _is_exempt(server: SplitResult) -> bool:
         if entry == "*":
             return True
         if address:
+            if entry == (f"[{host}]:{port}" if ":" in host else f"{host}:{port}"):
+                return True
             with suppress(ValueError):
-                if entry == f"{f'[{host}]' if ':' in host else host}:{port}":
-                    return True
                 if address in ipaddress.ip_network(entry, strict=False):
                     return True
             continue

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.json import decode, encode
 
 MAX_DEPTH = 100
@@ -62,12 +62,14 @@ def keys_of(path: str, value: Any) -> Keys:
     keys: list[str | int] = []
     while steps:
         if isinstance(value, list) and steps[0].isdecimal():
-            keys.append(position := int(steps.pop(0)))
+            position = int(steps.pop(0))
+            keys.append(position)
             value = value[position] if position < len(value) else None
             continue
         mapping = value if isinstance(value, dict) else {}
         length = next((n for n in range(1, len(steps) + 1) if ".".join(steps[:n]) in mapping), 1)
-        keys.append(key := ".".join(steps[:length]))
+        key = ".".join(steps[:length])
+        keys.append(key)
         value, steps = mapping.get(key), steps[length:]
     return tuple(keys)
 
@@ -79,17 +81,18 @@ class _Anchored(NamedTuple):
     depth: int
 
 
-class _Open:
+class _Open(Struct):
     """A collection whose end has not come yet."""
 
-    __slots__ = ("anchor", "deepest", "key", "key_line", "line", "lines", "merged", "size_before", "values")
-
-    def __init__(self, values: Any, line: int, anchor: str | None, size_before: int, depth: int) -> None:
-        self.values, self.line, self.anchor, self.size_before, self.deepest = values, line, anchor, size_before, depth
-        self.lines: Any = [line]
-        self.key: Any = None
-        self.key_line = 0
-        self.merged: list[tuple[Any, Any]] = []
+    values: Any
+    lines: Any
+    anchor: str | None
+    size_before: int
+    deepest: int
+    key: Any = None
+    """In a mapping, the key whose value comes next."""
+    key_line: int = 0
+    merged: list[tuple[Any, Any]] = []
 
 
 class DocumentBuilder:
@@ -110,7 +113,7 @@ class DocumentBuilder:
 
     def start(self, empty: dict[str, Any] | list[Any], line: int, anchor: str | None = None) -> None:
         line = self._line_of_collection(line, depth=1)
-        self._open.append(_Open(empty, line, anchor, self._size, len(self._open) + 1))
+        self._open.append(_Open(empty, [line], anchor, self._size, len(self._open) + 1))
         self._size += 1
 
     def end(self) -> None:
@@ -126,7 +129,7 @@ class DocumentBuilder:
             self._anchors[done.anchor] = _Anchored(value, lines, self._size - done.size_before, done.deepest - depth)
         if depth and done.deepest > self._open[-1].deepest:
             self._open[-1].deepest = done.deepest
-        self._add(value, lines, done.line)
+        self._add(value, lines, done.lines[0])
 
     def alias(self, anchor: str, line: int) -> None:
         """The keys inside keep the anchor's lines, since that is where they can be edited."""
@@ -167,7 +170,9 @@ class DocumentBuilder:
             parent.values.append(value)
             parent.lines.append(lines)
         else:
-            parent.key, lines = None, parent.key_line if isinstance(lines, int) else lines
+            parent.key = None
+            if isinstance(lines, int):
+                lines = parent.key_line
             if key is MERGE_KEY:
                 parent.merged.append((value, lines))
             elif key not in parent.values:
@@ -184,7 +189,8 @@ def _depth(lines: Any) -> int:
 
 def _merge(into: _Open, value: Any, lines: Any) -> None:
     """A mapping's own keys win, and then those that were merged first."""
-    for mapping, its_lines in zip(value, lines[1:], strict=True) if isinstance(value, list) else [(value, lines)]:
+    mappings = zip(value, lines[1:], strict=True) if isinstance(value, list) else [(value, lines)]
+    for mapping, its_lines in mappings:
         if not isinstance(mapping, dict):
             raise LineError(lines[0] if isinstance(lines, list) else lines, "<< takes a mapping, or a list of them")
         for (key, item), item_lines in zip(mapping.items(), its_lines[1:], strict=True):

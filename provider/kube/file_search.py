@@ -93,8 +93,10 @@ def _with_advice(failure: FileError, content: bytes, relative: PurePath | None) 
 def _cause(failure: FileError, content: bytes) -> tuple[int, str]:
     """The line and cause of the mistake. The parser may report it one line late, so the line before is checked too."""
     last = failure.line or 0
+    if content.lstrip().startswith((b"{", b"[")):  # the common mistakes are those of YAML, not of JSON
+        return last, failure.problem
     for number, text in islice(enumerate(io.BytesIO(content), 1), max(last - 2, 0), last):
-        for pattern, cause in _COMMON_MISTAKES.items() if not content.lstrip().startswith((b"{", b"[")) else ():
+        for pattern, cause in _COMMON_MISTAKES.items():
             if pattern.search(text):
                 return number, cause
     return last, failure.problem

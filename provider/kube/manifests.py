@@ -168,13 +168,15 @@ def read_record(kind: Kind[T], namespace: str, manifest: Manifest) -> Record[T]:
 
 
 def _objects(file: str, document: Document) -> Iterator[FileObject]:
-    items = document
-    if document.starts_with(b"{"):
+    """The mappings in a document. Sequences and kinds such as List are unpacked, and scalars are skipped."""
+    if document.starts_with(b"["):
+        for item in document.members():
+            yield from _objects(file, item)
+    elif document.starts_with(b"{"):
         head = msgspec.json.decode(document.json, type=_Head)
-        if str(head.kind).endswith("List"):
-            items = document.fields().get("items", document)
-        if not items.starts_with(b"["):
+        items = document.fields().get("items") if str(head.kind).endswith("List") else None
+        if items and items.starts_with(b"["):
+            yield from _objects(file, items)
+        else:
             kind = (str(head.api_version).rpartition("/")[0], str(head.kind))
             yield FileObject(file, document, kind if head.kind and head.api_version else ("", ""))
-    for item in items.members() if items.starts_with(b"[") else ():
-        yield from _objects(file, item)

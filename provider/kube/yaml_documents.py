@@ -130,7 +130,8 @@ def _read_yaml(content: bytes | str, go_scalars: bool) -> list[Document]:
         for event in iter(yaml.CSafeLoader(content).get_event, None):
             kind, line = type(event), event.start_mark.line + 1
             if kind is yaml.ScalarEvent:
-                builder.scalar(value := _scalar(event, line, go_scalars), line, event.anchor)
+                value = _scalar(event, line, go_scalars)
+                builder.scalar(value, line, event.anchor)
                 if type(value) is str and _AMBIGUOUS.fullmatch(value):
                     unquoted[value] = unquoted.get(value, True) and event.implicit[0] and not event.tag
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
@@ -143,8 +144,9 @@ def _read_yaml(content: bytes | str, go_scalars: bool) -> list[Document]:
             elif kind is yaml.AliasEvent:
                 builder.alias(event.anchor, line)
             elif kind is yaml.DocumentEndEvent and unquoted:
-                always = frozenset(filter(unquoted.get, unquoted))
-                builder.documents[-1], unquoted = _WithUnquoted.of(builder.documents[-1], always), {}
+                never_quoted = frozenset(filter(unquoted.get, unquoted))
+                builder.documents[-1] = _WithUnquoted.of(builder.documents[-1], never_quoted)
+                unquoted.clear()
     except yaml.MarkedYAMLError as failure:
         start, mark = failure.context_mark, failure.problem_mark
         context = f" ({failure.context}, from line {start.line + 1})" if failure.context and start else ""

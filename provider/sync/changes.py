@@ -64,7 +64,8 @@ def log_changes(old: Fleet, new: Fleet) -> None:
             _log_findings(before, group)
     for set_id, group_set in new.sets.items():
         was_full = set_id in old.sets and not old.sets[set_id].room
-        if was_full != (not group_set.room):
+        is_full = not group_set.room
+        if is_full != was_full:
             event = "set has room again" if was_full else "set is full"
             log.info(event, set="/".join(set_id), reason=str(group_set))
 

@@ -101,7 +101,8 @@ class Lookups:
         with self._lock:
             if self._reported.get(topic) != str(failure):
                 self._reported[topic] = str(failure)
-                (log.info if missing else log.warning)("cloud look-up failed", reason=str(failure))
+                report = log.info if missing else log.warning
+                report("cloud look-up failed", reason=str(failure))
             entries = {query: self._entries[query] for query in batch if query in self._entries}
             pause = min((entry.backoff.pause() for entry in entries.values()), default=0)
             for query, entry in entries.items():

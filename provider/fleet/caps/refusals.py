@@ -64,8 +64,9 @@ class Refusals:
         joined: dict[Hashable, int] = defaultdict(int)
         if any(self._is_open(refusal) for _, refusal in refused):
             for each in states:
-                for key in _keys_of_group(each) if each.launches.newest_launched else ():
-                    launched[key] = max(launched[key], each.launches.newest_launched)
+                if each.launches.newest_launched:
+                    for key in _keys_of_group(each):
+                        launched[key] = max(launched[key], each.launches.newest_launched)
                 zone = _zone_key(each, each.launches.offering.zone)
                 joined[zone] = max(joined[zone], each.launches.newest_joined)
         for each, refusal in refused:
@@ -76,7 +77,9 @@ class Refusals:
 
     def capping(self, state: GroupState) -> LastFailure | None:
         """The longest-lasting refusal that covers the group."""
-        found = filter(None, map(self._in_force.get, _keys_of_group(state) if self._in_force else ()))
+        if not self._in_force:
+            return None
+        found = filter(None, map(self._in_force.get, _keys_of_group(state)))
         return max(found, key=lambda last: last.until, default=None)
 
     def not_joining(self, state: GroupState) -> LastFailure | None:
@@ -105,27 +108,29 @@ class Refusals:
 
     def _add(self, state: GroupState, refusal: Refusal, launched: dict[Hashable, int]) -> None:
         """Only a Machine created after the refusal ends it. An earlier one may have got its instance before."""
-        applies = _still_asks_for(state, refusal)
-        keys = list(_keys_of_refusal(state, refusal, applies)) if self._is_open(refusal) else []
+        keys = list(_keys_of_refusal(state, refusal)) if self._is_open(refusal) else []
         if keys and (_retry_succeeded(state.launches) or any(launched[key] > refusal.time for key in keys)):
             refusal = replace(refusal, ended=True)
-        last = self.last[state.group.id] = LastFailure(refusal, self._is_open(refusal), applies)
-        if last.in_force:
-            self.expires = min(self.expires, last.until)
-            for key in keys if refusal.failure_class is not FailureClass.OTHER else ():
-                if self._in_force.setdefault(key, last).until < last.until:
-                    self._in_force[key] = last
+        keys_to_cap = [] if refusal.failure_class is FailureClass.OTHER else keys
+        self._record(state, refusal, self._in_force, keys_to_cap)
 
     def _add_not_joining(self, state: GroupState, refusal: Refusal, joined: dict[Hashable, int]) -> None:
         """Only a Node that joins ends it. A launch shows nothing, since the Machine that was given up had launched."""
         key = _zone_key(state, refusal.zone)
         if self._is_open(refusal) and joined[key] > refusal.time:
             refusal = replace(refusal, ended=True)
+        self._record(state, refusal, self._not_joining, [key])
+
+    def _record(
+        self, state: GroupState, refusal: Refusal, by_key: dict[Hashable, LastFailure], keys: list[Hashable]
+    ) -> None:
+        """Notes the group's last failure. If that is in force, it goes under each key that has no later one."""
         last = self.last[state.group.id] = LastFailure(refusal, self._is_open(refusal), _still_asks_for(state, refusal))
         if last.in_force:
             self.expires = min(self.expires, last.until)
-            if self._not_joining.setdefault(key, last).until < last.until:
-                self._not_joining[key] = last
+            for key in keys:
+                if key not in by_key or by_key[key].until < last.until:
+                    by_key[key] = last
 
 
 def refusal_cap(last: LastFailure | None, floor: int) -> Cap | None:
@@ -157,8 +162,8 @@ def _keys_of_group(state: GroupState) -> Iterator[Hashable]:
     yield from ((cluster, name, key) for name, key in _scopes(state.launches.offering).items())
 
 
-def _keys_of_refusal(state: GroupState, refusal: Refusal, applies: bool) -> Iterator[Hashable]:
-    if applies:
+def _keys_of_refusal(state: GroupState, refusal: Refusal) -> Iterator[Hashable]:
+    if _still_asks_for(state, refusal):
         yield state.group.id
     family = state.blueprint.cloud.failures.family_of(refusal.type)
     refused = Offering(refusal.market, refusal.type, refusal.zone, refusal.subnet, family)

@@ -67,7 +67,8 @@ def _check_images(whole: GroupSet, members: list[NodeGroup]) -> Iterator[tuple[s
 
 def _odd_ones(groups: list[NodeGroup], values: list[str]) -> Iterator[tuple[NodeGroup, NodeGroup]]:
     """Each group without the most common value, and one that has it. In a tie, the earliest group's value wins."""
-    for usual, _ in Counter(values).most_common(1):
+    if groups:
+        usual, _ = Counter(values).most_common(1)[0]
         model = groups[values.index(usual)]
         yield from ((group, model) for group, own in zip(groups, values, strict=True) if own != usual)
 
@@ -75,7 +76,7 @@ def _odd_ones(groups: list[NodeGroup], values: list[str]) -> Iterator[tuple[Node
 def _check_names(sets: Iterable[GroupSet]) -> Iterator[tuple[str, Finding]]:
     by_cluster = defaultdict(list)
     for each in sorted(sets, key=lambda each: len(each.members), reverse=True):
-        by_cluster[each.id[:2]].append((each, re.findall(r"[^._-]+", each.id.name.lower())))
+        by_cluster[each.id.namespace, each.id.cluster_name].append((each, re.findall(r"[^._-]+", each.id.name.lower())))
     reported = set()
     for of_cluster in by_cluster.values():
         for (larger, its_words), (smaller, words) in combinations(of_cluster, 2):
@@ -85,10 +86,8 @@ def _check_names(sets: Iterable[GroupSet]) -> Iterator[tuple[str, Finding]]:
                     f"its shared-max names the set {smaller.id.name}, which is nearly {larger.id.name}. They are two "
                     f"sets, with up to {smaller.max + larger.max} nodes together. If one was meant, correct the name"
                 )
-                yield from (
-                    (str(each.group_id), info(Code.SIMILAR_SET_NAME, message, SHARED_MAX_PLACE))
-                    for each in smaller.members
-                )
+                for member in smaller.members:
+                    yield str(member.group_id), info(Code.SIMILAR_SET_NAME, message, SHARED_MAX_PLACE)
 
 
 def _is_misspelling(words: list[str], others: list[str]) -> bool:

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from provider.capi.annotations import bounds_keys
-from provider.capi.clusters import Cluster
+from provider.capi.clusters import Cluster, TopologyEntry
 from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.checks.annotations import cluster_mistakes, entry_mistakes
 from provider.fleet.checks.replicas import check_topology_entry
@@ -20,6 +19,7 @@ from provider.fleet.state import topology_entry
 from provider.kube.objects import Broken
 from provider.model.findings import Code, Finding, error, info, warning
 from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, REGION, ZONE
+from provider.model.places import Place
 from provider.model.quantity import accelerators
 from provider.predict.label_rules import names_a_place
 
@@ -94,14 +94,18 @@ def _check_topologies(fleet: Fleet, topologies: Sequence[Cluster | Broken], sett
         elif settings.covers(cluster.namespace, cluster.name):
             cluster_id = f"Cluster/{cluster.namespace}/{cluster.name}"
             yield from (Reported(cluster_id, finding) for finding in cluster_mistakes(cluster, {}, api_group))
-            entries = [
-                (e, cluster.entry_place(k, n)) for k, of_kind in cluster.topology.items() for n, e in enumerate(of_kind)
-            ]
-            for entry, at in entries:
-                findings = chain(check_topology_entry(entry, api_group), entry_mistakes(entry, api_group))
-                for finding in with_accepted(findings, entry.metadata.annotations) if id(entry) not in checked else ():
-                    place = at._replace(path=f"{at.path}.{finding.place.path}") if finding.place else at
-                    yield Reported(cluster_id, replace(finding, place=place))
+            for kind, entries in cluster.topology.items():
+                for position, entry in enumerate(entries):
+                    if id(entry) not in checked:
+                        findings = _check_entry(entry, cluster.entry_place(kind, position), api_group)
+                        yield from (Reported(cluster_id, finding) for finding in findings)
+
+
+def _check_entry(entry: TopologyEntry, at: Place, api_group: str) -> Iterator[Finding]:
+    findings = (*check_topology_entry(entry, api_group), *entry_mistakes(entry, api_group))
+    for finding in with_accepted(findings, entry.metadata.annotations):
+        place = at._replace(path=f"{at.path}.{finding.place.path}") if finding.place else at
+        yield replace(finding, place=place)
 
 
 def balancing_labels(groups: list[NodeGroup]) -> list[str]:

@@ -8,7 +8,8 @@ from provider.model.findings import Code, Finding, warning
 
 
 def check_set(whole: GroupSet, members: Iterable[GroupState]) -> Iterator[Finding]:
-    lowest, highest = (pick(whole.members, key=lambda share: share.max) for pick in (min, max))
+    lowest = min(whole.members, key=lambda share: share.max)
+    highest = max(whole.members, key=lambda share: share.max)
     if lowest.max < highest.max:
         message = (
             f"the groups of the set {whole.id.name} disagree on its shared-max: {lowest.group_id} says {lowest.max} "

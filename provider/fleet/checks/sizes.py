@@ -36,8 +36,8 @@ def check_unknowns(state: GroupState, template: Template, *, from_files: bool) -
             f"to give it now, add {CAPACITY}ephemeral-disk"
         )
         yield info(Code.UNKNOWN_DISK, message, setting)
-    for key in () if launch.has_machines else state.group.template.labels:
-        if is_synced(key) and key not in template.labels:
+    for key in state.group.template.labels:
+        if not launch.has_machines and is_synced(key) and key not in template.labels:
             message = (
                 f"Cluster API copies the label {key} to a Node only from a Machine, and this pool is not known to "
                 "have Machines, so it is left out. Set it with the pool's own labels, or the kubelet's"
@@ -67,10 +67,8 @@ def _unknown_size(state: GroupState, template: Template, from_files: bool) -> Fi
             cause = "its provider has not reported it"
         else:
             cause = "its provider never reports one" if cloud.known else "its provider is not known to report one"
-        finding, why = (
-            error,
-            f"the node's size is not known and {cause}, so the group cannot wake from zero. To fix it,",
-        )
+        finding = error
+        why = f"the node's size is not known and {cause}, so the group cannot wake from zero. To fix it,"
     paste = "".join(
         f"\n  {CAPACITY}{resource}: {placeholder}"
         for resource, placeholder in _PLACEHOLDERS.items()

@@ -34,11 +34,8 @@ def check_zone(state: GroupState, template: Template) -> Iterator[Finding]:
         return
     at = failure_domain_place(state.group)
     if placement.single_zone:
-        yield info(
-            Code.ZONE_NOT_KNOWN_YET,
-            f"the zone's name will come from a Node. To give it now, add {CAPACITY}labels: {ZONE}=NAME",
-            at,
-        )
+        message = f"the zone's name will come from a Node. To give it now, add {CAPACITY}labels: {ZONE}=NAME"
+        yield info(Code.ZONE_NOT_KNOWN_YET, message, at)
     elif cause := _why_no_zone_can_be_set(state):
         yield info(Code.NO_SINGLE_ZONE, f"it has no zone label, so no pod that needs a zone wakes it: {cause}", at)
     else:
