@@ -91,7 +91,7 @@ def near_misses(annotations: Mapping[str, str], api_group: str) -> Iterator[Find
 
 
 def max_caution(meant: str | None, api_group: str) -> str:
-    """For advice that makes a max take effect."""
+    """A warning to add to advice that would make a max take effect. Empty if `meant` is any other key."""
     if meant != bounds_keys(api_group)[1]:
         return ""
     return " (check the value first: Cluster API scales a group without replicas down to its max)"

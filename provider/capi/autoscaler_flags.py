@@ -49,7 +49,7 @@ class AutoscalerFlags(Struct, frozen=True):
     startup_taint_prefix: tuple[str, ...] = ()
     status_taint: tuple[str, ...] = ()
     minor_version: int | None = None
-    """31 for 1.31. It is no flag: it comes from the image of the autoscaler's pod."""
+    """31 for 1.31. This is not a flag: it comes from the image of the autoscaler's pod."""
 
     def is_older_than(self, minor_version: int) -> bool:
         return self.minor_version is not None and self.minor_version < minor_version
@@ -59,7 +59,7 @@ class AutoscalerFlags(Struct, frozen=True):
         return key in self.startup_taint or key in self.ignore_taint or key.startswith(prefixes)
 
     def resource_limits(self) -> Iterator[tuple[str, tuple[int, int], str, int]]:
-        """Yields each flag that is set as it is written, its bounds, its resource, and the amount of one unit."""
+        """For each limit that is set, yields the flag as text, its bounds, its resource and the amount of one unit."""
         limits = (("cores", self.cores_total, CPU, 1000), ("memory", self.memory_total, MEMORY, GIB))
         for name, bounds, resource, unit in limits:
             if bounds:

@@ -12,7 +12,7 @@ from provider.capi.state import FORMAT_VERSION, read_versioned, write_json
 LAST_FAILURE = OURS + "last-failure"
 NAME_LENGTH = 253
 MAX_MACHINES = 20
-# Two failures are not the cloud's. Both have the class `other`, so that earlier releases read them and cap nothing.
+# Codes of failures that do not come from the cloud. Their class is `other`, so earlier releases cap nothing for them.
 NOT_JOINING = "MachineNotJoining"
 VERSION_SKEW = "VersionSkew"
 _Name = Annotated[str, Meta(max_length=NAME_LENGTH)]

@@ -47,7 +47,7 @@ class Machine(Struct, frozen=True, gc=False):
     """Only needed to detect a failed launch, so it is dropped once the Machine has a Node."""
     node_name: str
     healthy: bool
-    """Running, and nothing says that its Node is in trouble."""
+    """Its phase is Running, it has a Node, and it is neither terminating nor reported as unhealthy."""
     terminating: bool
     acknowledged: bool
     """Cluster API's controllers have shown that they know it is terminating."""
@@ -163,7 +163,7 @@ def index_machine(value: Machine | Broken) -> Iterator[Hashable]:
 
 
 def possible_owners(metadata: Metadata, api_group: str) -> tuple[GroupId, ...]:
-    """The deployment comes first. Labels count as well as the owner, since Cluster API adopts an orphan by them."""
+    """The deployment, then the set or pool. Labels are read too, since Cluster API adopts an orphan by them."""
     owner = _owner(metadata) or Owner(SET, metadata.labels.get(f"{api_group}/set-name", ""))
     named = ((DEPLOYMENT, metadata.labels.get(f"{api_group}/deployment-name")), (owner.kind, owner.name))
     return tuple(GroupId(kind, metadata.namespace, name) for kind, name in named if name)

@@ -13,7 +13,7 @@ from provider.model.labels import Taint, comma_separated
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 WITH_PROVIDER_ID = "with a provider id"
-"""Index of all the Nodes that a cloud has taken on."""
+"""Index of the Nodes that have a provider id."""
 
 
 class Node(Struct, frozen=True, gc=False):

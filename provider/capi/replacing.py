@@ -1,7 +1,7 @@
 """The `replacing` annotation: a group's moves that are under way or were lately given up.
 
-A move that buys a node is recorded on the group that grows, in the same write. Any other is recorded on the old group.
-docs/reference/annotations.md has the format.
+A move that buys a node is recorded on the group that grows, in the same write as the increase. A move that buys none is
+recorded on the old group. docs/reference/annotations.md has the format.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Move(Struct, frozen=True, rename="camel", omit_defaults=True):
     """Times are in seconds since 1970."""
 
     node: _Text
-    """The Node that it was planned for. The autoscaler may take another of the same group."""
+    """The Node that the move was planned for. The autoscaler may remove another Node of the same group."""
     source: _Text = field(name="from")
     cause: MoveCause
     started: _Time
@@ -47,9 +47,9 @@ class Move(Struct, frozen=True, rename="camel", omit_defaults=True):
     from_nodes: _Count
     """How many Nodes the old group had at the start."""
     done_at: _Count
-    """It is done once the old group's target size is this or less."""
+    """The move is done once the old group's target size is this or less."""
     destination: _Text = field(name="to", default="")
-    """The group that grew. It is empty if nothing was bought, and the next two are then 0."""
+    """The group that grew. It is empty if nothing was bought, and `to_size` and `to_ready` are then 0."""
     to_size: _Count = 0
     """That group's target size after the increase."""
     to_ready: _Count = 0
@@ -82,7 +82,7 @@ class _Format(Struct, frozen=True):
 
 
 def read_moves(group: Scalable) -> list[Move]:
-    """Leaves out the moves of another group, as a copied manifest has them. Raises ValueError."""
+    """Leaves out moves that belong to another group, which a copied manifest may hold. Raises ValueError."""
     text = group.annotations.get(REPLACING)
     moves = read_versioned(text, _Format).moves if text is not None else ()
     return [move for move in moves if move.holder == str(group.id)]

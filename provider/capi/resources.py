@@ -154,6 +154,6 @@ def _decode_resource(raw: Json) -> tuple[Identity, Resource]:
 
 
 def _object(raw: Raw) -> bytes:
-    """A copy, so that the page that it was part of can be freed."""
+    """Copies the bytes, so that the page of the list that held them can be freed. Null becomes an empty object."""
     text = bytes(raw)
     return b"{}" if text == b"null" else text

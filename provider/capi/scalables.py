@@ -67,7 +67,7 @@ class Scalable(Struct, frozen=True):
     generation: int = 0
     strays: tuple[Stray, ...] = ()
     blocked: str = ""
-    """Of a MachineSet: why Cluster API creates no Machine for a replica that lacks one, in its own words."""
+    """For a MachineSet, Cluster API's message on why it creates no Machine for a replica that lacks one."""
 
     @property
     def api_group(self) -> str:
@@ -210,7 +210,7 @@ def _blocked(spec: _Spec, status: _Status) -> str:
 
 
 def index_scalable(value: Scalable | Broken) -> Iterator[Hashable]:
-    """A set of a deployment is found under the deployment's id."""
+    """A MachineSet that belongs to a MachineDeployment is indexed under that deployment's id."""
     if isinstance(value, Broken):
         owner, namespace = _deployment(value.metadata), value.metadata.namespace
     else:

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from provider.capi.annotations import OURS
-from provider.capi.observations import Observation as Observation
-from provider.capi.observations import check_observation
+from provider.capi.observations import Observation, check_observation
 from provider.capi.scalables import REMOVING
 
 T = TypeVar("T")
@@ -21,15 +20,15 @@ _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
 class NewerFormatError(ValueError):
-    """A later release wrote it, so this one must neither act on it nor overwrite it."""
+    """A later release wrote the annotation, so this one must neither act on it nor overwrite it."""
 
 
 class Removal(Struct, frozen=True, rename="camel", omit_defaults=True):
     name: str
     time: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
-    """When it was accepted, in seconds since 1970."""
+    """When the removal was accepted, in seconds since 1970."""
     only_without_node: bool = False
-    """It was chosen for having no Node, and is spared if it gets one."""
+    """The Machine was chosen for having no Node, and is spared if it gets one."""
     subtracted: bool = False
     """`replicas` is already lowered, as in a pool without Machines. The entry only makes a repeated call harmless."""
     token: str = ""

@@ -111,7 +111,7 @@ class FleetBuilder:
         return self._states.entries[group.state.group.id][0].queries
 
     def sample_kinds(self) -> set[Kind[Any]]:
-        """The providers' kinds that the groups need, found from one group per kind of template without a full build."""
+        """The providers' kinds that the groups need. For speed, it reads only one group for each kind of template."""
         view, samples = View(self._store), {}
         for kind in self._settings.kinds.scalables.values():
             for each in view.find(kind, CANDIDATES):
@@ -129,7 +129,7 @@ class FleetBuilder:
         )
 
     def _read_state(self, view: View, group_id: GroupId) -> GroupState | LeftOut | None:
-        return _alone(group_id, lambda: read_state(view, self._settings, group_id))
+        return _or_left_out(group_id, lambda: read_state(view, self._settings, group_id))
 
     def _is_foreign(self, view: View, cluster: tuple[str, str]) -> bool:
         """Whether the Cluster has healthy Machines, yet none of its Nodes is in our workload cluster."""
@@ -154,14 +154,14 @@ class FleetBuilder:
             entry = self._assembled.get(each.group.id)
             if entry is None or entry.state is not each or entry.neighbours != inputs:
                 neighbours = Neighbours(*inputs)
-                group = _alone(each.group.id, partial(assemble, each, neighbours, self._settings))
+                group = _or_left_out(each.group.id, partial(assemble, each, neighbours, self._settings))
                 entry = _Assembled(each, neighbours, group)
             assembled[each.group.id] = entry
         self._assembled = assembled
 
 
-def _alone(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:
-    """If one group's objects trigger a bug, only that group is left out."""
+def _or_left_out(group_id: GroupId, work: Callable[[], V]) -> V | LeftOut:
+    """Runs `work`. If the group's objects trigger a bug in it, only that group is left out."""
     try:
         return work()
     except Exception as failure:

@@ -47,7 +47,7 @@ class Fleet(Struct, frozen=True):
     expires: float = math.inf
     """When it is out of date even if no object changes, in seconds since 1970."""
     moves: tuple[TrackedMove, ...] = ()
-    """Those that are under way, and those that were lately given up."""
+    """The moves that are under way or were recently given up."""
 
     def group(self, group_id: str) -> NodeGroup:
         if group := self.groups.get(group_id):

@@ -28,9 +28,10 @@ class Offering(NamedTuple):
 class Launches(NamedTuple):
     offering: Offering = Offering()
     stored: Refusal | None = None
+    """The content of the `last-failure` annotation."""
     may_write: bool = True
     current: Refusal | None = None
-    """The refusal that its failing Machines show now."""
+    """The refusal that the group's failing Machines show now."""
     newest_launched: int = 0
     """When the newest Machine of this offering that has an instance was created."""
     stored_has_launched: bool = False

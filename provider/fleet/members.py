@@ -31,7 +31,7 @@ class Member(Struct, frozen=True, gc=False):
     machine: Machine | None
     node: Node | None
     provider_id: str
-    """As the Node spells it, if there is one."""
+    """In the Node's spelling, if there is a Node."""
     reserved: bool
     """It has an entry in `removing`, so the target size no longer counts it."""
     failure: LaunchFailure | None = None
@@ -66,7 +66,7 @@ class Pending(NamedTuple):
     name: str
     has_instance: bool
     due: float
-    """When it becomes overdue, in seconds since 1970. Never, if nothing tells its age."""
+    """When it becomes overdue, in seconds since 1970. Infinite if its age is not known."""
 
 
 def pending_members(members: list[Member], join_timeout: float) -> tuple[Pending, ...]:
@@ -191,7 +191,7 @@ def list_instances(
 
     counted = [member for member in members if not member.reserved]
     without_node = target - sum(member.node is not None for member in counted)
-    # DecreaseTargetSize cannot take back the replica of such a Machine.
+    # DecreaseTargetSize cannot take back the replica of a Machine whose deletion Cluster API has not acknowledged.
     stuck = any(m.machine and m.leaving and not m.node and not m.machine.acknowledged for m in counted)
     failed_slots = min(others_left, target - len(counted)) if if_no_machine else 0
     if without_node > room or stuck or failed_slots > 0 or not can_decrease:

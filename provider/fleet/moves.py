@@ -88,7 +88,7 @@ def starting_nodes(group: NodeGroup, flags: AutoscalerFlags, now: float) -> int:
 
 
 def lowest_size(group: NodeGroup) -> int:
-    """Its min, as it is without a hold or a move."""
+    """The group's min, before a hold or a move raises it."""
     return group.cap_inputs.bounds.min
 
 
@@ -149,7 +149,7 @@ def _stuck_vacated(groups: dict[str, NodeGroup]) -> Iterator[NodeGroup]:
 
 
 def _why_no_destination(of_cluster: list[NodeGroup]) -> str:
-    """Empty also while a move is under way, since that may have taken the last room for a short time."""
+    """Why no group can take a vacated group's nodes. Empty during a move, which may briefly use the last room."""
     others = [group for group in of_cluster if not group.avoidance]
     if any(group.moving or group.state.waiting for group in of_cluster) or not all(map(why_no_growth, others)):
         return ""
@@ -224,7 +224,7 @@ def _track(
 
 
 def _is_done(move: Move, of_same_source: list[Move], source: NodeGroup) -> bool:
-    """The threshold is the whole group's, so any Node counts. Each counts for one move, the earliest first."""
+    """Steering applies to the whole group, so any removed Node counts. It completes one move, the earliest."""
     if source.target <= move.done_at + len(_given_up_ahead(move, of_same_source)):
         return True
     # If the group has also grown, its size hides the removal. The named Machine shows it until that is released.
@@ -233,7 +233,7 @@ def _is_done(move: Move, of_same_source: list[Move], source: NodeGroup) -> bool:
 
 
 def _given_up_ahead(move: Move, of_same_source: list[Move]) -> list[Move]:
-    """The moves that were under way when this one began, and that it no longer has to wait behind."""
+    """The moves that were under way when this one began, were due to finish first, and have been given up."""
     return [
         other
         for other in of_same_source
@@ -242,7 +242,7 @@ def _given_up_ahead(move: Move, of_same_source: list[Move]) -> list[Move]:
 
 
 def _dropped_before(move: Move, of_same_source: list[Move]) -> int:
-    """How many replicas the new group may lose that were bought for those moves, and not for this one."""
+    """How many of the new group's replicas were bought for moves given up ahead of this one, and so may go."""
     return sum(other.destination == move.destination for other in _given_up_ahead(move, of_same_source))
 
 
@@ -270,7 +270,7 @@ def _why_cause_ended(move: Move, source: NodeGroup, destination: NodeGroup | Non
 
 
 def _keeping_its_new_node(group: NodeGroup) -> NodeGroup:
-    """Without the higher min, the empty new node would be the first to go.
+    """Raises the group's min, since the autoscaler would otherwise remove the empty new node first.
 
     Only the reported min is raised, so a refused launch is still reported and taken back. The autoscaler gives up a
     Machine that never joins only down to the min, so one that is late is not kept.

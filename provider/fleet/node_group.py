@@ -1,4 +1,4 @@
-"""The second pass over a group, which adds what its neighbours tell and gives the NodeGroup."""
+"""The second pass over a group: builds the NodeGroup from its state and from what other groups supply."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -46,7 +46,7 @@ class Neighbours(NamedTuple):
     observed_node: ObservedNode | None
     """The best Node for this group's templates: its own or a sibling's, live or remembered."""
     promised_addresses: int
-    """What machines that are not launched yet, of all groups, will take from this group's subnet."""
+    """How many addresses of this group's subnet will go to machines, of any group, that have not launched yet."""
 
 
 class NodeGroup(Struct, frozen=True):
@@ -66,7 +66,7 @@ class NodeGroup(Struct, frozen=True):
     """It always has a value, since the price expander needs one. For an amount of money, use `hourly`."""
     findings: tuple[Finding, ...]
     caps: tuple[Cap, ...] = ()
-    """Why `max_size` is below the group's own max. The first is the one that holds."""
+    """Why `max_size` is below the group's own max. The first cap is the lowest."""
     own_max: int = UNBOUNDED
     """The max before any cap."""
     last_failure: LastFailure | None = None
@@ -109,7 +109,7 @@ class NodeGroup(Struct, frozen=True):
 
     @property
     def concerns_moves(self) -> bool:
-        """While no group does, none of the code for moves is loaded."""
+        """The code for moves is imported only once this is true of some group."""
         return self.asks_for_moves or REPLACING in self.state.group.annotations
 
     @property

@@ -97,7 +97,7 @@ def _add_on_labels(view: View, kinds: Kinds, group: Scalable, blueprint: Bluepri
 
 
 def _cluster_nodes(view: View, kinds: Kinds, group: Scalable) -> Iterator[Node]:
-    """The Nodes of the Cluster's pools, and then those of no pool. The caller stops early, and so depends on few."""
+    """The Nodes of the Cluster's pools, and then those of no pool. It is lazy, so a group depends on few Nodes."""
     pools = [each for each in view.find(kinds.scalables[POOL], CANDIDATES) if isinstance(each, Scalable)]
     foreign: set[str] = set()
     for pool in sorted(pools, key=lambda each: each.id):
@@ -148,7 +148,7 @@ def _remembered_node(seen: Observation, revision: Revision) -> ObservedNode:
 
 
 def _offers_accelerators(hardware: Hardware, overrides: Overrides, remembered: Observation | None) -> bool:
-    """If so, a Node without any has yet to start its device plugin."""
+    """Whether the group's Nodes should offer GPUs or the like. One that offers none then awaits its device plugin."""
     amounts = plain(hardware.advertised) | (parse_amounts(remembered.allocatable) if remembered else {})
     amounts |= plain(overrides.resources | overrides.removed_resources)
     return bool(accelerators(amounts)) or (hardware.accelerated and not overrides.removes_accelerators)

@@ -1,4 +1,4 @@
-"""Cluster API's preflight checks, which keep a MachineSet from creating Machines: what they say, and will say."""
+"""Cluster API's preflight checks, which keep a MachineSet from creating Machines: which fail now, and which will."""
 
 import re
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Preflight(NamedTuple):
 
     @property
     def blocked_by_skew(self) -> bool:
-        """Unlike a control plane that is being upgraded, this does not pass by itself."""
+        """Version skew does not end by itself, unlike a block while the control plane is upgraded."""
         return "VersionSkew" in self.blocked
 
     @property

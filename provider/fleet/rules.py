@@ -30,7 +30,7 @@ SHARED_MAX_PLACE = annotation_place(SHARED_MAX)
 
 
 class Hold(StrEnum):
-    """Why a group may not shrink. The autoscaler drains a node before it asks, so it must be told first."""
+    """Why a group may not shrink. The autoscaler must know in advance, since it drains before it deletes."""
 
     PAUSED = "paused"
     ROLLING_OUT = "rolling out"
@@ -90,7 +90,7 @@ def is_managed_elsewhere(group: Scalable) -> bool:
 class LeftOut(NamedTuple):
     reason: str
     finding: Finding | None = None
-    """Absent where being left out is plainly what the user wants."""
+    """None if the user clearly wants the object left out."""
     mistakes: tuple[Finding, ...] = ()
     """Mistyped and misplaced annotations, which may be why it is left out."""
 

@@ -47,7 +47,7 @@ class Client:
         timeout: float = 30,
         resend: bool = True,
     ) -> bytes:
-        """Never resends what may have landed. A PATCH is a merge patch, or with a list a JSON patch.
+        """Never resends a request that may have been applied. A PATCH is a merge patch, or a JSON patch for a list.
 
         Without `resend`, it raises TryAgainError where it would send again, so that the caller can decide afresh.
         """
@@ -93,7 +93,7 @@ class Client:
         stream: bool = False,
         resend: bool = True,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """Tries again, within `timeout`, after the two answers that surely changed nothing: 401 and 429."""
+        """Tries again, within `timeout`, after a 401 or a 429, which both mean that nothing was changed."""
         target = f"{path}?{urlencode(query)}" if query else path
         deadline = time.monotonic() + timeout
         response, may_renew, left = None, True, timeout
@@ -156,7 +156,7 @@ def _send(access: Access, method: str, target: str, body: object, timeout: float
 
 
 def _cause(failure: BaseException) -> str:
-    """The innermost reason, without urllib3's object addresses, so that equal faults read alike."""
+    """The innermost reason, without urllib3's object addresses, so that the same fault always has the same text."""
     while inner := failure.__cause__ or failure.__context__:
         failure = inner
     return getattr(failure, "strerror", None) or str(failure) or type(failure).__name__

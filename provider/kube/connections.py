@@ -57,7 +57,7 @@ def _variable(name: str) -> str:
 
 
 def _is_exempt(server: SplitResult) -> bool:
-    """Whether the server is on loopback, or NO_PROXY has its address, network or domain, on any port or on its own."""
+    """Whether the server is on loopback or matches NO_PROXY. An entry that names a port matches only that port."""
     host, port = server.hostname or "", server.port or (443 if server.scheme == "https" else 80)
     address = None
     with suppress(ValueError):
@@ -85,7 +85,7 @@ def _is_exempt(server: SplitResult) -> bool:
 def connection_pool(
     authority: bytes | None, identity: bytes, server_name: str, proxy: SplitResult | None
 ) -> urllib3.PoolManager:
-    """An empty `authority` stands for the system's, and None for trusting any server."""
+    """With an empty `authority`, the system's CAs are trusted. With None, any server is."""
     tls = _tls_context(authority, identity)
     options: dict[str, Any] = {
         "ssl_context": tls,

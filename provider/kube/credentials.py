@@ -49,13 +49,13 @@ class Credentials:
         self.access = self._load(interactive=login_plugins.at_terminal())
 
     def current(self) -> Access:
-        """Never waits. An expired token is sent too: only the API server knows whether it still counts."""
+        """Never waits. An expired token is sent too: only the API server knows whether it is still valid."""
         if time.monotonic() >= self.access.renew_at:
             self.renew()
         return self.access
 
     def renew(self, wait: float = 0) -> None:
-        """Starts a renewal, unless one is running within its time limit or has just ended, and waits `wait` seconds."""
+        """Starts a renewal, unless one is running and not overdue, or has just ended. Waits up to `wait` seconds."""
         with self._lock:
             if time.monotonic() >= self._next_renewal:
                 self._next_renewal = time.monotonic() + LOGIN_SECONDS + _RETRY_SECONDS
@@ -96,7 +96,7 @@ class Credentials:
                 raise InputError(f"kubeconfig {self._kubeconfig} cannot be used: {failure}") from None
             raise InputError(f"not running in a cluster ({failure}); name one with {self._flag}") from None
         self._in_use = context
-        # The file may have been read half written. No 401 would show that, since too few rights give a 403.
+        # Read the file again soon, in case it was half written. That would cause a 403, and only a 401 renews.
         if access.why_anonymous or (old and old != context):
             return access._replace(renew_at=min(access.renew_at, time.monotonic() + _RECHECK_SECONDS))
         return access

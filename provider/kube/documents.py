@@ -1,4 +1,4 @@
-"""A document of a user's file as compact JSON with the line of every key, and how a parser builds one."""
+"""A YAML or JSON document, held as compact JSON with the line of every key, and the builder that parsers feed."""
 
 import re
 from collections.abc import Iterator
@@ -121,7 +121,7 @@ class DocumentBuilder:
         for merged in done.merged:
             _merge(done, *decode(encode(merged)))
         value, lines, depth = done.values, done.lines, len(self._open)
-        if done.merged:  # what is merged in lies less deep than it was written
+        if done.merged:  # merged keys end up one or two levels higher than they were written
             done.deepest = depth + _depth(decode(encode(lines)))
         if depth <= _ITEM_DEPTH or done.anchor:
             value, lines = Raw(encode(value)), Raw(encode(lines))

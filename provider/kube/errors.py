@@ -21,7 +21,7 @@ class ApiError(ProviderError):
     """The server answered, with an error."""
 
     retry_after = 0
-    """The seconds for which a busy server asks to be left alone."""
+    """The seconds that a busy server asks us to wait."""
     object_name = ""
     """The object that the answer is about, if it is about one."""
 
@@ -52,7 +52,7 @@ class DryRunError(RejectedError):
 
 
 class TryAgainError(UnavailableError):
-    """The API server turned a write away with 429 or 401, so it changed nothing. The wait that this needs is over."""
+    """The API server answered a write with 429 or 401, and changed nothing. The caller may retry without waiting."""
 
 
 class NotServedError(ApiError):
@@ -60,7 +60,7 @@ class NotServedError(ApiError):
 
 
 class ConnectionLostError(UnavailableError):
-    """No answer came. A write may or may not have landed."""
+    """No answer came. A write may or may not have been applied."""
 
     def __init__(self, message: str, *, silent: bool = False) -> None:
         super().__init__(message)

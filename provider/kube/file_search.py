@@ -1,4 +1,4 @@
-"""Which files -f and --exclude name, and their documents."""
+"""Finds the files that -f and --exclude select, and reads their documents."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""Where an API server is and who we are to it, from kubeconfig files or the pod's service account.
+"""An API server's address and our credentials for it, from kubeconfig files or the pod's service account.
 
 The `kubernetes` package can read both, but not as kubectl does: it ignores `as`, and sends a token without TLS.
 """

@@ -1,6 +1,6 @@
 """Watches only the objects with some values of a label, for as long as that label can be relied on.
 
-An object that lacks the label, or whose label changes, shows that it cannot. From then on all objects are watched.
+Once an object is found that lacks the label, or whose label has changed, all objects of the kind are watched.
 """
 
 import threading

@@ -32,7 +32,7 @@ class FileObject(NamedTuple):
     kind: tuple[str, str]
     """Its API group and kind."""
     origin: Callable[[str], Location] | None = None
-    """For an object that no file holds as it is: takes a path, and tells where the user can change that value."""
+    """Set for a generated object. It takes a path, and returns where the user can change that value."""
 
     @classmethod
     def generated(cls, manifest: Manifest, origin: Callable[[str], Location] | None = None) -> "FileObject":
@@ -91,7 +91,7 @@ class Manifests:
         return other
 
     def with_default_namespace(self, namespace: str) -> "Manifests":
-        """The same files, for objects that are applied to another namespace than the rest."""
+        """The same objects, with another namespace for those that name none."""
         return Manifests((), namespace).with_objects(self.objects)
 
     def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:

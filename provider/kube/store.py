@@ -35,7 +35,7 @@ class Store:
         self._changes: set[Hashable] = set()
         self._watched_to: dict[tuple[Kind[Any], str], int] = {}
         self._ahead: dict[Kind[Any], set[Name]] = defaultdict(set)
-        """Objects that a direct request has shown us since their kind's latest list began."""
+        """The objects that a direct request has returned since the latest list of their kind began."""
 
     def begin_list(self, kind: Kind[Any], scope: str) -> None:
         with self.lock:

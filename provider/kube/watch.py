@@ -51,7 +51,7 @@ class Watch:
         self._hang_up: Callable[[], None] = lambda: None
         self._interrupted = False
         self._ended = False
-        """Set, and read before each change to the store, under the store's lock."""
+        """Guarded by the store's lock, and checked before each change to the store."""
 
     @property
     def age(self) -> float:
@@ -153,7 +153,7 @@ class Watch:
                 self._store.apply_event(self.kind, self.scope, record, deleted=deleted)
 
     def _failed(self, failure: ProviderError) -> float:
-        """Returns how long to pause."""
+        """Reports the failure, and returns the seconds to pause."""
         status = failure.status if isinstance(failure, ApiError) else None
         if status == 404:
             self._api.rediscover(self.kind)

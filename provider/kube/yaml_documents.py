@@ -1,4 +1,4 @@
-"""YAML and JSON from users, read within limits, and YAML that Kubernetes reads back unchanged."""
+"""Reads users' YAML and JSON within limits, and writes YAML that Kubernetes reads back unchanged."""
 
 import json
 import re
@@ -224,7 +224,7 @@ def read_json(text: str) -> list[Document]:
 
 
 def storable(number: int | float) -> int | float:
-    """Kubernetes holds a whole number past 64 bits as a float. Raises OverflowError past those, and for NaN."""
+    """Kubernetes holds a whole number past 64 bits as a float. Raises OverflowError if too large or NaN."""
     if not abs(number) < 2**1023:
         raise OverflowError
     return number if -(2**63) <= number < 2**63 else float(number)

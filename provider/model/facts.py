@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 class Query(Struct, Generic[T], frozen=True):
     shapes_template: ClassVar[bool] = True
-    """A group has no template until such a query has been tried once."""
+    """If true, a group has no template until the query has been tried once."""
 
 
 class Fact(Struct, Generic[T], frozen=True):

@@ -90,7 +90,7 @@ class Finding(Struct, frozen=True):
     message: str
     """The cause, then the fix."""
     place: Place | None = None
-    """The key to edit. None: the group's object as a whole."""
+    """The key to edit. None stands for the group's object as a whole."""
 
 
 def error(code: Code, message: str, at: Place | str | None = None) -> Finding:

@@ -45,7 +45,7 @@ def either_spelling(labels: dict[str, str], key: str) -> str | None:
 
 
 def check_label(key: str, value: str = "") -> None:
-    """Raises ValueError for what no Node could carry."""
+    """Raises ValueError if the key or the value is not valid in a label."""
     if not _KEY.fullmatch(key):
         raise ValueError(f"{key!r} is not a valid key")
     if not _VALUE.fullmatch(value):

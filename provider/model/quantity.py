@@ -25,7 +25,7 @@ _LARGEST = 2**63 - 1
 
 @lru_cache(maxsize=4096)
 def parse_amount(resource: str, text: str) -> int:
-    """Rounds up, as Kubernetes does. Raises ValueError for all but a non-negative quantity."""
+    """Rounds up, as Kubernetes does. Raises ValueError unless the text is a quantity of 0 or more."""
     match = _QUANTITY.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a quantity such as 4, 500m or 16Gi")
@@ -53,7 +53,7 @@ def format_amount(resource: str, amount: int) -> str:
 
 
 def readable_amount(resource: str, amount: int) -> str:
-    """For people: bytes in whole MiB, so that a column of them adds up."""
+    """Formats an amount for display. Bytes are shown in whole MiB, so that a column of them adds up."""
     return f"{round(amount / MIB)}Mi" if is_bytes(resource) else format_amount(resource, amount)
 
 

@@ -8,7 +8,7 @@ ANY_OTHER = "*"
 
 class Uncertain(NamedTuple):
     cause: str
-    """A few words, such as `patch gpu`."""
+    """What makes the values uncertain, in a few words such as `patch gpu`."""
     labels: frozenset[str]
     taints: frozenset[str]
     resources: frozenset[str]

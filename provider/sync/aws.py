@@ -24,7 +24,7 @@ from provider.model.errors import ProviderError
 from provider.model.supervisor import note_progress
 
 Client = Any
-"""A boto3 client. They are generated at run time and have no static type."""
+"""A boto3 client, whose class is generated at run time and so has no static type."""
 
 _BATCH_SIZE = 100
 _RETRY_CREDENTIALS_SECONDS = 60
@@ -160,7 +160,7 @@ CALLS: dict[type, Call] = {
 
 
 def batches(queries: Iterable[RegionQuery[Any]]) -> Iterator[list[RegionQuery[Any]]]:
-    """Splits queries into those that one call can answer."""
+    """Splits queries into batches, each of which one call can answer."""
     alike: dict[object, list[RegionQuery[Any]]] = {}
     for query in queries:
         alone = not CALLS[type(query)].batched or (isinstance(query, SubnetQuery) and query.filters)

@@ -56,7 +56,7 @@ class Publisher:
             old, new = self.fleet, self._builder.build()
             self._published_at = now = time.monotonic()
             if old and old is not new:
-                # The groups' own lists would miss a machine that `show_write` has already taken out of its group.
+                # The Fleet's keys are compared, since `show_write` may already have taken a machine out of its group.
                 gone = old.node_keys.keys() - new.node_keys.keys()
                 departed = {key: entry for key, entry in self._departed.items() if entry[1] > now}
                 self._departed = departed | {key: (old.node_keys[key], now + _DEPARTED_SECONDS) for key in gone}
@@ -93,7 +93,7 @@ class FleetCache:
         self._logged = Fleet()
         self._size_log = SizeLog()
         self._queries: set[Query[Any]] | None = None
-        """What the groups ask the cloud. None until they are first built."""
+        """The groups' queries to the cloud. None until the groups are first built."""
         self._kinds_deadline: float | None = None
         self._cloud_deadline: float | None = None
 
@@ -109,7 +109,7 @@ class FleetCache:
         return self._publisher.publish() if self._publisher.age > SNAPSHOT_SECONDS and not self.problem() else fleet
 
     def recent(self) -> Fleet | None:
-        """What `current` would give, if that takes no work and no lock."""
+        """The published Fleet, or None if `current` might have to publish first. It takes no lock."""
         return self._publisher.fleet if self._publisher.age <= SNAPSHOT_SECONDS else None
 
     def latest(self) -> Fleet:
@@ -171,9 +171,9 @@ class FleetCache:
         return min(pause, max(0.0, fleet.expires - time.time()))
 
     def _should_build_at_start(self) -> bool:
-        """Nearly every list and answer changes all groups, so they are not built after each.
+        """At start, nearly every list or cloud answer changes all groups, so the groups are not built after each.
 
-        The first build tells what to ask the cloud. It does not wait for the long lists of Machines and Nodes.
+        The first build finds the queries for the cloud. It does not wait for the long lists of Machines and Nodes.
         """
         if self._queries is None:
             self._watches.want(self._builder.sample_kinds())

@@ -1,6 +1,6 @@
 """Logs what happened to the groups from one Fleet to the next, and why. An unchanged Fleet logs nothing.
 
-A max that follows a cap or a shared limit is not logged as such: the cap's finding or the full set is.
+When a cap or a shared limit changes a max, the log shows the cap's finding or "set is full", and not the new max.
 """
 
 import math
@@ -22,7 +22,7 @@ OWN_WRITE_SECONDS = 5.0
 
 
 class SizeLog:
-    """Logs the changes of a target size that the server did not make. Its own are logged where they are made."""
+    """Logs changes of a target size that others made. The server's own changes are logged where it makes them."""
 
     def __init__(self) -> None:
         self._logged: dict[str, int] = {}

@@ -36,8 +36,8 @@ class Lookups:
         self._supervisor = supervisor or Supervisor(stop)
         self._lock = threading.Lock()
         self._entries: dict[RegionQuery[Any], _Entry] = {}
-        self._lanes: dict[tuple[str, bool], threading.Event] = {}
-        """What wakes each lane's thread."""
+        self._queues: dict[tuple[str, bool], threading.Event] = {}
+        """The event that wakes each queue's thread."""
         self._reported: dict[object, str] = {}
 
     def want(self, queries: Collection[Query[Any]]) -> None:
@@ -50,10 +50,11 @@ class Lookups:
                 self._store.set_fact(query, None)
             for query in wanted - self._entries.keys():
                 self._entries[query] = _Entry()
-                if (lane := _lane(query)) not in self._lanes:
-                    self._lanes[lane] = threading.Event()
-                    self._supervisor.repeat(f"aws {lane[0]}", partial(self._ask_what_is_due, lane), self._lanes[lane])
-                self._lanes[lane].set()
+                if (queue := _queue(query)) not in self._queues:
+                    self._queues[queue] = threading.Event()
+                    step = partial(self._ask_what_is_due, queue)
+                    self._supervisor.repeat(f"aws {query.region}", step, self._queues[queue])
+                self._queues[queue].set()
 
     def ages(self) -> dict[tuple[str, str], float]:
         """Seconds since the oldest answer, by region and kind of query."""
@@ -65,9 +66,9 @@ class Lookups:
                     ages[key] = max(ages.get(key, 0), time.monotonic() - entry.answered_at)
         return ages
 
-    def _ask_what_is_due(self, lane: tuple[str, bool]) -> float:
+    def _ask_what_is_due(self, queue: tuple[str, bool]) -> float:
         with self._lock:
-            mine = {query: entry.due for query, entry in self._entries.items() if _lane(query) == lane}
+            mine = {query: entry.due for query, entry in self._entries.items() if _queue(query) == queue}
         if (wait := min(mine.values(), default=math.inf) - time.monotonic()) > 0:
             return wait
         # Queries that are nearly due are sent too, so that they stay in one batch.
@@ -113,5 +114,5 @@ class Lookups:
                     self._store.set_fact(query, Fact(entry.value, str(failure)))
 
 
-def _lane(query: RegionQuery[Any]) -> tuple[str, bool]:
+def _queue(query: RegionQuery[Any]) -> tuple[str, bool]:
     return query.region, query.shapes_template

@@ -26,7 +26,7 @@ UNNEEDED_SECONDS = 60.0
 
 
 class Watches:
-    """After `start`, only the `fleet` thread changes it."""
+    """The running watches. After `start`, only the `fleet` thread adds or removes one."""
 
     def __init__(
         self,

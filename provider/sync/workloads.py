@@ -1,4 +1,4 @@
-"""Lists what `drain` judges. Pods are never watched: there are too many of them, and they change all the time."""
+"""Lists the objects that `drain` needs. Pods are never watched, since there are many and they change all the time."""
 
 from typing import TYPE_CHECKING, Any
 

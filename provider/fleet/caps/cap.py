@@ -19,7 +19,7 @@ class Cause(StrEnum):
     BLOCKED = "blocked"
     """Cluster API says that it creates no Machine for the group."""
     VERSION_SKEW = "version-skew"
-    """It lately said so because of the group's version."""
+    """Cluster API recently created no Machine for the group because of its version."""
     NOT_JOINING = "not-joining"
     """The autoscaler lately gave up a Machine in the group's zone that never got a Node."""
     AVOIDED = "avoided"
@@ -33,7 +33,7 @@ class Cap(NamedTuple):
     reason: str
     """A clause that can follow "since". It includes `until`."""
     until: int | None = None
-    """In seconds since 1970. None: for as long as its cause lasts."""
+    """In seconds since 1970. None if the cap lasts as long as its cause."""
 
     @property
     def is_shared_limit(self) -> bool:

@@ -11,7 +11,7 @@ from provider.fleet.state import GroupState
 def find_suspect_groups(
     states: Collection[GroupState], refusals: Refusals, can_grow: Callable[[GroupState], bool]
 ) -> dict[Hashable, LastFailure]:
-    """By group id. A Cluster in which no other zone can grow has none: a second try is then the pods' only chance."""
+    """The groups to cap, by id. None is capped if no other zone can grow: a retry is then the pods' only chance."""
     covered = {each.group.id: last for each in states if (last := refusals.not_joining(each))}
     others = (each for each in states if each.group.id not in covered and each.launches.offering.zone)
     has_other_zone = {each.cluster_key for each in others if can_grow(each)} if covered else ()

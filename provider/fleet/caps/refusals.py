@@ -48,14 +48,14 @@ class LastFailure(NamedTuple):
 
 
 class Refusals:
-    """The refusals of all groups at one moment. The work grows with the groups, not with their pairs."""
+    """The refusals of all groups at one moment. The work is linear in the number of groups."""
 
     def __init__(self, states: Collection[GroupState], now: float) -> None:
         self.last: dict[Hashable, LastFailure] = {}
         self.premature: dict[Hashable, Refusal] = {}
-        """The refusals that are dated too far in the future. Both are by group id."""
+        """The refusals that are dated too far in the future. Like `last`, it is keyed by group id."""
         self.expires = math.inf
-        """When time alone will change any of this."""
+        """When the result is out of date even if no object changes."""
         self._now = now
         self._in_force: dict[Hashable, LastFailure] = {}
         self._not_joining: dict[Hashable, LastFailure] = {}
@@ -115,7 +115,7 @@ class Refusals:
         self._record(state, refusal, self._in_force, keys_to_cap)
 
     def _add_not_joining(self, state: GroupState, refusal: Refusal, joined: dict[Hashable, int]) -> None:
-        """Only a Node that joins ends it. A launch shows nothing, since the Machine that was given up had launched."""
+        """Only a Node that joins ends this cap. A launch does not, since the given-up Machine had launched too."""
         key = _zone_key(state, refusal.zone)
         if self._is_open(refusal) and joined[key] > refusal.time:
             refusal = replace(refusal, ended=True)

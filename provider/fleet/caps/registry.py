@@ -18,7 +18,7 @@ from provider.fleet.state import GroupState
 
 
 class CapInputs(NamedTuple):
-    """What a group's caps depend on, beside its own state. They are found again only when one of these changes."""
+    """What a group's caps depend on, beside its own state. The caps are found again only when one of these changes."""
 
     bounds: Bounds
     """The group's min and max, within those of its cloud's pool."""
@@ -27,11 +27,11 @@ class CapInputs(NamedTuple):
     promised_addresses: int = 0
     avoidance: Avoidance | None = None
     last_failure: LastFailure | None = None
-    """The group's own."""
+    """The group's own last failure."""
     refusal: LastFailure | None = None
     """A recent refusal, of this group or another, that covers the group."""
     not_joining: LastFailure | None = None
-    """Likewise, a Machine in its zone that was given up."""
+    """A Machine in the group's zone that the autoscaler recently gave up."""
     spot_outage: SpotOutage | None = None
     shared_room: SharedRoom | None = None
 

@@ -8,10 +8,10 @@ from provider.fleet.state import GroupState
 
 class SharedRoom(NamedTuple):
     nodes: int
-    """How many more the whole set may have."""
+    """How many more nodes the whole set may have."""
     reason: str
 
 
 def shared_cap(state: GroupState, room: SharedRoom | None) -> Cap | None:
-    """It may be below the group's min, since an increase past the shared max is rejected even then."""
+    """This cap may be below the group's min, since an increase past the shared max is rejected even then."""
     return Cap(Cause.SHARED_MAX, state.target + room.nodes, room.reason) if room else None

@@ -135,7 +135,7 @@ def _fixed_image(group: NodeGroup) -> dict[str, object]:
 
 
 def _architecture(group: NodeGroup) -> str | None:
-    """That of the type. The catalogue comes first, since a template's status may have that of the image."""
+    """The machine type's architecture. The catalogue comes first, since a template's status may give the image's."""
     catalogue, labels = group.state.blueprint.cloud.catalogue, group.state.blueprint.launch.hardware.labels
     listed = catalogue.find(labels[INSTANCE_TYPE].value) if catalogue and INSTANCE_TYPE in labels else None
     return (listed and listed.architecture) or (labels[ARCH].value if ARCH in labels else None)

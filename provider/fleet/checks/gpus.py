@@ -45,7 +45,7 @@ def check_gpu_label(state: GroupState, template: Template) -> Iterator[Finding]:
 
 
 def _check_sharing(state: GroupState, template: Template) -> Iterator[Finding]:
-    """Only the device plugin's own configuration says how often, so the count stays the machine's."""
+    """Only the device plugin's configuration says how often a GPU is shared, so the template keeps the real count."""
     hint = next((key for key, off in _SHARING_LABELS.items() if template.label(key) not in (None, "", off)), "")
     gpus = template.resources.get(NVIDIA_GPU)
     if hint and gpus and gpus.start == state.blueprint.launch.hardware.advertised.get(NVIDIA_GPU):
