@@ -143,11 +143,15 @@ def _explain(document: Any, message: str) -> tuple[str, str]:
     if path.endswith("[...]") and isinstance(value, dict):
         for key, item in value.items():
             if isinstance(item, int | float):
-                what = "boolean" if isinstance(item, bool) else "number"
-                return f"{path[:-5]}[{key}]", f'is an unquoted {what}; write "{str(item).lower()}"'
+                return f"{path[:-5]}[{key}]", _needs_quotes(item)
     if "`str`" in complaint.partition("got")[0] and isinstance(value, int | float):
-        return path, f'is an unquoted number; write "{value}"'
+        return path, _needs_quotes(value)
     return path, unfilled_variable(value) or f"is wrong: {complaint}"
+
+
+def _needs_quotes(value: float) -> str:
+    what = "boolean" if isinstance(value, bool) else "number"
+    return f'is an unquoted {what}; write "{str(value).lower()}"'
 
 
 def _salvage_metadata(raw: Json) -> Metadata:
