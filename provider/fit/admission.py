@@ -1,13 +1,13 @@
 """What the API server's admission adds to a pod or rejects it for, for pods that have not been through it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from provider.fit.selectors import Toleration
-from provider.fit.specs import Container, PodSpec, Resources, amounts
+from provider.fit.specs import PodSpec, Resources, amounts
 from provider.fit.storage import Quantities
 from provider.kube.objects import Fields, Metadata
 from provider.model.quantity import CPU, MEMORY, format_amount, parse_amount
@@ -90,14 +90,14 @@ class Namespace(Fields, frozen=True):
 def with_default_requests(spec: PodSpec, ranges: Iterable[LimitRange]) -> PodSpec:
     """Adds the LimitRanges' default requests. A container's own request wins over them, and so does its own limit."""
     defaults = {name: text for each in ranges for limit in each.spec.limits for name, text in limit.requests.items()}
+    # The defaults are stored as limits, since a limit stands in for a missing request.
+    return _with_resources(spec, lambda own: Resources(own.requests, defaults | own.limits))
 
-    def completed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(
-            replace(each, resources=Resources(each.resources.requests, defaults | each.resources.limits))
-            for each in containers
-        )
 
-    return replace(spec, containers=completed(spec.containers), init_containers=completed(spec.init_containers))
+def _with_resources(spec: PodSpec, change: Callable[[Resources], Resources]) -> PodSpec:
+    containers = tuple(replace(each, resources=change(each.resources)) for each in spec.containers)
+    init_containers = tuple(replace(each, resources=change(each.resources)) for each in spec.init_containers)
+    return replace(spec, containers=containers, init_containers=init_containers)
 
 
 def with_runtime(spec: PodSpec, runtime: RuntimeClass) -> PodSpec:
@@ -115,14 +115,11 @@ def rejections(spec: PodSpec, ranges: Sequence[LimitRange], quotas: Sequence[Res
     default_requests = {name: text for _, limit in limits for name, text in limit.requests.items()}
     default_limits = {name: text for _, limit in limits for name, text in limit.limits.items()}
 
-    def completed(container: Container) -> Container:
-        own = container.resources
-        resources = Resources(default_requests | own.limits | own.requests, default_limits | own.limits)
-        return replace(container, resources=resources)
+    def with_defaults(own: Resources) -> Resources:
+        return Resources(default_requests | own.limits | own.requests, default_limits | own.limits)
 
-    containers = {each.name: completed(each).resources for each in (*spec.init_containers, *spec.containers)}
-    for container in (*spec.init_containers, *spec.containers):
-        subject, resources = f"container {container.name}", completed(container).resources
+    for container in spec.all_containers:
+        subject, resources = f"container {container.name}", with_defaults(container.resources)
         asked, allowed = amounts(resources.requests), amounts(resources.limits)
         for name in (name for name in allowed if asked[name] > allowed[name]):
             limit = "its limit" if name in container.resources.limits else "the LimitRange's default limit"
@@ -132,17 +129,13 @@ def rejections(spec: PodSpec, ranges: Sequence[LimitRange], quotas: Sequence[Res
                 yield from _outside(subject, asked, allowed, source, each)
     if not (limits or quotas):
         return
-    whole = replace(
-        spec,
-        containers=tuple(map(completed, spec.containers)),
-        init_containers=tuple(map(completed, spec.init_containers)),
-    )
+    whole = _with_resources(spec, with_defaults)
     totals = {"requests": whole.requests(), "limits": _total_limits(whole)}
     for source, each in limits:
         if each.type == "Pod":
             yield from _outside("the pod", totals["requests"], totals["limits"], source, each)
-    # Containers need not state what the pod states for them all.
-    checked = {} if spec.resources != Resources() else containers
+    # A quota does not require each container to state its resources if the pod states them at its own level.
+    checked = {} if spec.resources != Resources() else {each.name: each.resources for each in whole.all_containers}
     for quota in quotas:
         if not (quota.spec.scopes or quota.spec.scope_selector):
             yield from _over_quota(quota, totals, checked)
@@ -166,13 +159,8 @@ def _outside(subject: str, asked: Counter[str], allowed: Counter[str], source: s
 
 def _total_limits(spec: PodSpec) -> Counter[str]:
     """Limits add up in the same way as requests."""
-
-    def limits_only(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(replace(each, resources=Resources(each.resources.limits)) for each in containers)
-
-    containers, init_containers = limits_only(spec.containers), limits_only(spec.init_containers)
-    pod_level = Resources(spec.resources.limits)
-    return replace(spec, containers=containers, init_containers=init_containers, resources=pod_level).requests()
+    limits_only = _with_resources(spec, lambda own: Resources(own.limits))
+    return replace(limits_only, resources=Resources(spec.resources.limits)).requests()
 
 
 def _over_quota(

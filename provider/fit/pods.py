@@ -1,7 +1,7 @@
 """Pods, and the pod templates of workloads, in one shape."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -10,6 +10,8 @@ from provider.fit.specs import PodSpec
 from provider.fit.storage import ClaimTemplate
 from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Metadata, Owner, decode
 from provider.model.labels import check_label
+
+Spec = TypeVar("Spec")
 
 
 class _Condition(Fields, frozen=True):
@@ -136,9 +138,9 @@ class _WorkloadSpec(Fields, frozen=True):
     replicas: Any = None
 
 
-class _Workload(Fields, frozen=True):
+class _Workload(Fields, Generic[Spec], frozen=True):
     metadata: Metadata
-    spec: _WorkloadSpec
+    spec: Spec
 
 
 class _StatefulSpec(_WorkloadSpec, frozen=True):
@@ -147,22 +149,12 @@ class _StatefulSpec(_WorkloadSpec, frozen=True):
     claims: tuple[ClaimTemplate, ...] = field(default=(), name="volumeClaimTemplates")
 
 
-class _StatefulSet(Fields, frozen=True):
-    metadata: Metadata
-    spec: _StatefulSpec
-
-
 class _JobTemplate(Fields, frozen=True):
     spec: _WorkloadSpec
 
 
 class _CronSpec(Fields, frozen=True):
     job_template: _JobTemplate
-
-
-class _CronJob(Fields, frozen=True):
-    metadata: Metadata
-    spec: _CronSpec
 
 
 class _Prefix(Fields, frozen=True):
@@ -184,19 +176,19 @@ def _from_template(kind: str, metadata: Metadata, spec: _WorkloadSpec) -> Pod:
 
 
 def _from_workload(kind: str, raw: Json) -> Pod:
-    document = decode(raw, _Workload)
+    document = decode(raw, _Workload[_WorkloadSpec])
     return _from_template(kind, document.metadata, document.spec)
 
 
 def _from_stateful_set(kind: str, raw: Json) -> Pod:
-    document = decode(raw, _StatefulSet)
+    document = decode(raw, _Workload[_StatefulSpec])
     spec, first = document.spec, document.spec.ordinals.start
     ordinals = range(first, first + max(1, spec.replicas or 1))
     return replace(_from_template(kind, document.metadata, spec), claim_templates=spec.claims, ordinals=ordinals)
 
 
 def _from_cron_job(kind: str, raw: Json) -> Pod:
-    document = decode(raw, _CronJob)
+    document = decode(raw, _Workload[_CronSpec])
     return _from_template(kind, document.metadata, document.spec.job_template.spec)
 
 

@@ -10,7 +10,7 @@ from provider.fit.selectors import LabelSelector, NodeSelector, Toleration, admi
 from provider.fit.storage import ClaimTemplate, Quantities
 from provider.kube.objects import Fields
 from provider.model.labels import Taint
-from provider.model.quantity import CPU, MEMORY, PODS, parse_amount
+from provider.model.quantity import CPU, HUGE_PAGES, MEMORY, PODS, parse_amount
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -160,11 +160,13 @@ class PodSpec(Fields, frozen=True):
     host_users: bool = True
 
     @property
+    def all_containers(self) -> tuple[Container, ...]:
+        return (*self.init_containers, *self.containers)
+
+    @property
     def node_features(self) -> list[str]:
         """The features that a node must declare for the scheduler to put this pod on it."""
-        actions = {
-            rule.action for each in (*self.containers, *self.init_containers) for rule in each.restart_policy_rules
-        }
+        actions = {rule.action for each in self.all_containers for rule in each.restart_policy_rules}
         needs = {
             "RestartAllContainersOnContainerExits": "RestartAllContainers" in actions,
             "UserNamespacesHostNetworkSupport": self.host_network and not self.host_users,
@@ -204,10 +206,9 @@ class PodSpec(Fields, frozen=True):
         """
         quantities = self.resources.requests
         if defaulted and self.resources.limits:
-            containers = (*self.containers, *self.init_containers)
-            asked = {name for each in containers for name in each.requests(defaulted=True)} & {CPU, MEMORY}
+            asked = {name for each in self.all_containers for name in each.requests(defaulted=True)} & {CPU, MEMORY}
             quantities = {name: text for name, text in self.resources.limits.items() if name not in asked} | quantities
-        supported = (name for name in quantities if name in (CPU, MEMORY) or name.startswith("hugepages-"))
+        supported = (name for name in quantities if name in (CPU, MEMORY) or name.startswith(HUGE_PAGES))
         return amounts({name: quantities[name] for name in supported})
 
     def host_ports(self, *, defaulted: bool = True) -> tuple[HostPort, ...]:
