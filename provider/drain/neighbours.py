@@ -5,10 +5,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 
 from provider.drain.hosts import HostIndex, HostSet, union
-from provider.drain.workloads import NAMESPACES, PodIndex, Workloads
+from provider.drain.workloads import PodIndex, Workloads
 from provider.fit.pods import Pod
 from provider.fit.selectors import Requirement, admits, equal_to
 from provider.fit.specs import AffinityTerm, Spread
+from provider.fit.workload_objects import NAMESPACES
 
 Selection = tuple[frozenset[str] | None, tuple[Requirement, ...]]
 """The namespaces, or None for all of them, and what a pod's labels must meet."""
@@ -69,8 +70,8 @@ class Neighbours:
     def filters(self, position: int, selected: HostSet, present: HostSet, source: int) -> Iterator[tuple[str, HostSet]]:
         """Yields each rule's name, and the hosts that it allows.
 
-        `selected` are the hosts that the pod's node selector and affinity allow. `present` are those that exist, with
-        `source`, the Node being drained: the autoscaler taints it, but still counts its domain.
+        `selected` are the hosts that the pod's node selector and affinity allow. `present` are the hosts that exist.
+        They include `source`, the Node being drained: the autoscaler taints it, but still counts its domain.
         """
         pod, index = self._pods[position], self._index
         for tally in self._repelled_by.get(position, ()):
@@ -89,7 +90,8 @@ class Neighbours:
         for spread in spreads:
             labelled &= index.labelled(spread.topology_key)
         for spread in spreads:
-            eligible, counted = labelled & (index.all if spread.node_affinity_policy == "Ignore" else selected), present
+            eligible = labelled if spread.node_affinity_policy == "Ignore" else labelled & selected
+            counted = present
             if spread.node_taints_policy == "Honor":
                 eligible, counted = eligible & index.tolerated(pod.spec.tolerations), present & ~(1 << source)
             name = f"its topology spread over {spread.topology_key}"
@@ -124,7 +126,7 @@ class Neighbours:
     def _tally(
         self, selections: tuple[Selection, ...], key: str, eligible: HostSet = -1, *, with_terminating: bool = True
     ) -> _Tally:
-        """Of the pods that are in all the selections."""
+        """The tally of the pods that are in all the selections. It is made on first use, and then kept up to date."""
         identity = (selections, key, eligible, with_terminating)
         if identity not in self._tallies:
             selected = frozenset.intersection(*map(self._selected, selections))

@@ -13,7 +13,7 @@ from provider.drain.eviction import Eviction, eviction_of
 from provider.drain.hosts import Host, HostIndex, HostSet, members, union
 from provider.drain.neighbours import Neighbours
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
-from provider.drain.workloads import BUDGETS, CSI_NODES, NAMESPACES, Budget, PodIndex, Workloads
+from provider.drain.workloads import BUDGETS, CSI_NODES, Budget, PodIndex, Workloads
 from provider.fit.candidates import candidates
 from provider.fit.label_rules import Affinity
 from provider.fit.nodes import NewNode
@@ -24,6 +24,7 @@ from provider.fit.selectors import NODE_NAME, equal_to
 from provider.fit.specs import HostPort
 from provider.fit.volumes import ATTACH_LIMIT, bound_volumes, volume_rules
 from provider.fit.words import counted
+from provider.fit.workload_objects import NAMESPACES
 from provider.fleet.fleet import Fleet
 from provider.model.quantity import CPU, MEMORY, parse_amounts
 
@@ -41,7 +42,7 @@ class Needs(NamedTuple):
 
 
 class Simulation:
-    """Only `remove` changes it. An empty list of obstacles is a certain yes.
+    """Only `remove` changes the state. Where a method returns no obstacle, the Node can surely be drained.
 
     A pod is given by its position in `pods`. `fleet` is needed only for `misfits_on_new`.
     """
@@ -100,7 +101,7 @@ class Simulation:
         return list(dict.fromkeys(found))
 
     def misfits(self, node: str, without: Collection[str] = ()) -> list[Obstacle]:
-        """The Node's pods that fit on no other Node, apart from those in `without`."""
+        """The Node's pods that fit on no other Node. The Nodes in `without` take no pods."""
         return self.unknown(node) or self._drain(node, [self._present & ~self.host_set(without)])
 
     def misfits_on_new(
@@ -124,9 +125,8 @@ class Simulation:
         asked = (budget for each in moving if self.eviction(each).needs_budget for budget in self._budgets[each])
         if spent := [each.id for each in asked if each.status and self._disrupted[each.id] >= each.allowed]:
             message = f"budget {spent[0]} allows no more disruptions until other unneeded Nodes have gone"
-            return [
-                Obstacle(ObstacleCode.OTHERS_FIRST, message, cause=f"budget {spent[0]}, until other nodes have gone")
-            ]
+            cause = f"budget {spent[0]}, until other nodes have gone"
+            return [Obstacle(ObstacleCode.OTHERS_FIRST, message, cause=cause)]
         found = self._drain(node, [self._present & preferred, self._present & ~preferred], commit=True)
         if not is_certain(found):
             self._disrupted.update(budget.id for each in moving for budget in self._budgets[each])
@@ -171,7 +171,10 @@ class Simulation:
     def _drain(
         self, node: str, destinations: list[HostSet], *, added: HostSet = 0, commit: bool = False
     ) -> list[Obstacle]:
-        """Places the largest pods first, each on the first host with room in the first set that has one."""
+        """Places the largest pods first. Each goes to the first set of `destinations` that has room for it.
+
+        `added` is a new node, if one is tried. The pods are put back, unless `commit` is set and the drain succeeds.
+        """
         source, residents = self._position[node], self.pods_on(node)
         destinations = [each & ~self._closed & ~(1 << source) for each in destinations]
         moving = [each for each in residents if self.eviction(each).moves]
@@ -226,16 +229,16 @@ class Simulation:
     def _first_with_room(self, position: int, hosts: HostSet, start: int, filled: HostSet) -> int | None:
         """Searches from `start` and wraps around, so that the drains of different Nodes fill different hosts.
 
-        `filled` are the hosts that took a pod in this drain. It may be undone, so they are not noted as full.
+        `filled` are the hosts that took a pod in this drain. The drain may be undone, so they are not noted as full.
         """
         needs = self.needs[position]
         key = tuple(needs.requests.items())
         hosts &= ~self._too_full[key]
-        later = hosts >> start << start
+        later = hosts >> start << start  # the hosts from `start` on
         for at in chain(members(later), members(hosts ^ later)):
             host = self._hosts[at]
             if _lacking(host, needs):
-                self._too_full[key] |= 1 << at & ~filled
+                self._too_full[key] |= (1 << at) & ~filled
             elif not _clash(host, needs):
                 return at
         return None

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from provider.capi.nodes import NODES, Node
 from provider.fit.pods import DAEMON_SETS, PODS, Pod, PodOwner, plain_kind
 from provider.fit.selectors import LabelSelector, Requirement
-from provider.fit.workload_objects import CLAIMS, STORAGE_CLASSES, VOLUMES, WorkloadObjects
+from provider.fit.workload_objects import CLAIMS, NAMESPACES, STORAGE_CLASSES, VOLUMES, NodeName, WorkloadObjects
 from provider.kube.errors import ApiError
-from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Metadata, Record, decode
+from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Record, decode
 from provider.model.quantity import parse_amounts
 
 _READ_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/", "kubernetes.io/config.mirror")
@@ -28,7 +28,6 @@ class _BudgetSpec(Fields, frozen=True):
 class _BudgetStatus(Fields, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
-    desired_healthy: int = 0
     expected_pods: int = 0
 
 
@@ -46,7 +45,7 @@ class Budget(Fields, frozen=True):
         return self.status.disruptions_allowed if self.status else 0
 
     def never_allows(self, replicas: int | None = None) -> bool:
-        """Whether its spec forbids every eviction even while all its pods are healthy. They number `replicas`."""
+        """Whether its spec forbids every eviction, even while all of the workload's `replicas` are healthy."""
         least = self.spec.min_available
         if isinstance(least, str) and least.removesuffix("%").isdecimal() and len(least) < 5:
             percent = int(least.removesuffix("%"))  # Kubernetes rounds the number of pods up
@@ -85,19 +84,11 @@ class CsiNode(Fields, frozen=True):
     spec: _Drivers = _Drivers()
 
 
-class _Namespace(Fields, frozen=True):
-    metadata: Metadata
-
-
-class _NodeName(Fields, frozen=True):
-    node_name: str = ""
-
-
 class OnNode(Fields, frozen=True):
     """Any object that names its Node: a ResourceSlice, or a pod of which nothing more could be read."""
 
     metadata: Identity
-    spec: _NodeName = _NodeName()
+    spec: NodeName = NodeName()
     problem: str = ""
 
 
@@ -117,7 +108,6 @@ def _decode_pod(raw: Json) -> tuple[Identity, Pod | OnNode]:
 ALL_PODS: Kind[Pod | OnNode] = Kind("", "Pod", _decode_pod)
 BUDGETS: Kind[Budget] = plain_kind("policy", "PodDisruptionBudget", Budget)
 CSI_NODES: Kind[CsiNode] = plain_kind("storage.k8s.io", "CSINode", CsiNode, namespaced=False)
-NAMESPACES: Kind[_Namespace] = plain_kind("", "Namespace", _Namespace, namespaced=False)
 RESOURCE_SLICES: Kind[OnNode] = plain_kind("resource.k8s.io", "ResourceSlice", OnNode, namespaced=False)
 CONTROLLERS: dict[str, Kind[Controller]] = {
     name: plain_kind(group, name, Controller)
@@ -138,11 +128,11 @@ class Workloads:
     objects: WorkloadObjects = field(default_factory=WorkloadObjects)
     nodes: dict[str, Node] = field(default_factory=dict)
     pods: list[Pod] = field(default_factory=list)
-    """Without those that have finished, which the autoscaler never sees."""
+    """Finished pods are left out, since the autoscaler never sees them."""
     unread_pods: dict[str, str] = field(default_factory=dict)
     """By the name of its Node: why a pod could not be read."""
     problems: dict[str, str] = field(default_factory=dict)
-    """By the name of a kind, why it could not be listed; and why any Node could not be read."""
+    """Why objects could not be read. The key is the name of a kind, or `Node NAME` for a single Node."""
     unread_nodes: list[str] = field(default_factory=list)
     group_doubt: str = ""
     """Why it is not known for certain which group a Node is in."""
@@ -180,7 +170,8 @@ class Workloads:
             name, problem = node.metadata.name, node.problem
         else:
             try:
-                parse_amounts(node.capacity), parse_amounts(node.allocatable)
+                parse_amounts(node.capacity)
+                parse_amounts(node.allocatable)
                 self.nodes[node.name] = node
                 return
             except ValueError as failure:

@@ -6,10 +6,19 @@ from typing import NamedTuple
 
 from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags, parse_seconds
 from provider.fit.label_rules import Affinity, NodeLabel
-from provider.fit.node_rules import DeclaredFeature, DeviceRequest
 from provider.fit.pods import Pod
 from provider.fit.reasons import Reason, ReasonCode
-from provider.fit.rules import Everywhere, Ports, Request, Rule, Tolerations, Unsure, doubt
+from provider.fit.rules import (
+    DeclaredFeature,
+    DeviceRequest,
+    Everywhere,
+    Ports,
+    Request,
+    Rule,
+    Tolerations,
+    Unsure,
+    doubt,
+)
 from provider.fit.selectors import Requirement
 from provider.fit.specs import PodSpec, amounts, is_extended
 from provider.fit.volumes import volume_rules
@@ -58,10 +67,10 @@ def demands_of(pod: Pod | Broken, objects: WorkloadObjects) -> Demands:
     if not objects.flags.is_older_than(36):
         rules += tuple(map(DeclaredFeature, spec.node_features))
     unsure = Unsure(tuple(sorted({part for rule in rules for part in rule.reads})))
+    rules = (*dict.fromkeys(rules), unsure)
     ignored, delay = tuple(_ignored(pod, spec, objects.flags)), tuple(_delay(pod, objects))
-    if pod.stored:
-        return Demands((*dict.fromkeys(rules), unsure), ignored + delay)
-    return Demands((*dict.fromkeys(rules), unsure), ignored, delay)
+    # For a pod that does not exist yet, the delay is only a note.
+    return Demands(rules, ignored + delay) if pod.stored else Demands(rules, ignored, notes=delay)
 
 
 def _requests(spec: PodSpec, objects: WorkloadObjects) -> Iterator[Rule]:
@@ -115,9 +124,9 @@ def _placement(pod: Pod, spec: PodSpec) -> Iterator[Rule]:
 
 
 def _doubts(pod: Pod, spec: PodSpec, objects: WorkloadObjects) -> Iterator[Rule]:
-    if spec.affinity.pod_affinity.required:
+    if spec.affinity_terms:
         yield doubt("its pod affinity")
-    if spec.affinity.pod_anti_affinity.required:
+    if spec.anti_affinity_terms:
         yield doubt("its pod anti-affinity")
     if spec.resource_claims:
         yield doubt(f"its DRA resource claims ({listed([each.name for each in spec.resource_claims])})")

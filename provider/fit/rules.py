@@ -1,11 +1,13 @@
-"""What a pod asks of a node, as one value for each rule. Pods that ask the same share the work of judging it."""
+"""What a pod asks of a node, as rules. A rule is a hashable value, so equal rules of many pods are judged once."""
 
 from msgspec import Struct
 
 from provider.capi.annotations import OURS
 from provider.fit.nodes import (
     ABSENT_KEYS,
+    DEVICES,
     EVERY_KEY,
+    FEATURES,
     LABEL,
     NO_ROOM,
     PORT,
@@ -119,6 +121,64 @@ class Request(Rule, frozen=True):
         return fix
 
 
+class DeviceRequest(Request, frozen=True):
+    """An extended resource that a DeviceClass provides wherever no device plugin does."""
+
+    device_class: str = ""
+    """Empty if DeviceClasses cannot be listed, so that one may provide it."""
+
+    @property
+    def reads(self) -> tuple[Part, ...]:
+        return (*super().reads, (DEVICES, EVERY_KEY))
+
+    def distance(self, node: NewNode) -> float:
+        return DOUBT if self._needs_dra(node) and node.may_have_devices else super().distance(node)
+
+    def reason(self, node: NewNode) -> Reason:
+        if self._needs_dra(node) and node.may_have_devices:
+            provider = f"DeviceClass {self.device_class}" if self.device_class else "a DeviceClass"
+            return not_judged(f"whether {provider} gives it {self.in_words} from the node's DRA devices")
+        if self._needs_dra(node) and self.device_class and self.distance(node) == DEVICE_MISS:
+            message = (
+                f"needs {self.in_words} from DeviceClass {self.device_class}, and this group's node has no devices"
+            )
+            return Reason(ReasonCode.RESOURCES, message, "the autoscaler knows DRA devices only from a real Node")
+        return super().reason(node)
+
+    def fix(self, node: NewNode) -> str:
+        if self._needs_dra(node) and self.device_class and not node.copy_of:
+            return f"if its nodes have such devices, keep the group's min at 1. Otherwise {super().fix(node)}"
+        return super().fix(node)
+
+    def _needs_dra(self, node: NewNode) -> bool:
+        return not node.counted.rooms.get(self.resource, NO_ROOM).allocatable
+
+
+class DeclaredFeature(Rule, frozen=True):
+    """From 1.36, a pod that uses some new features fits only a node that lists them in `status.declaredFeatures`."""
+
+    name: str
+
+    @property
+    def reads(self) -> tuple[Part, ...]:
+        return ((FEATURES, self.name),)
+
+    def distance(self, node: NewNode) -> float:
+        if node.features is None:
+            return DOUBT
+        return FITS if self.name in node.features else DEVICE_MISS
+
+    def reason(self, node: NewNode) -> Reason:
+        if node.features is None:
+            return not_judged(f"whether the group's Nodes declare the feature {self.name}, which the pod needs")
+        message = f"needs the node feature {self.name}, and no Node of this group is known to declare it"
+        return Reason(ReasonCode.NODE_FEATURE, message)
+
+    def fix(self, node: NewNode) -> str:
+        enable = f"turn on the kubelet's feature gate {self.name}"
+        return enable if node.copy_of else f"{enable} if it is off, and let the group have a Node once"
+
+
 class Ports(Rule, frozen=True):
     ports: tuple[HostPort, ...]
 
@@ -127,7 +187,9 @@ class Ports(Rule, frozen=True):
         return ((PORT, EVERY_KEY),)
 
     def distance(self, node: NewNode) -> float:
-        return PORT_MISS if self._taken(node.counted) else DOUBT if self._taken(node.real) else FITS
+        if self._taken(node.counted):
+            return PORT_MISS
+        return DOUBT if self._taken(node.real) else FITS
 
     def reason(self, node: NewNode) -> Reason:
         if taken := self._taken(node.counted):
@@ -140,6 +202,7 @@ class Ports(Rule, frozen=True):
 
 
 def _overlooks(node: NewNode) -> str:
+    """Why the autoscaler counts less than the daemons will take. The text completes "The autoscaler ..."."""
     if node.copy_of:
         missing = [each for each in node.real.daemons if each not in node.counted.daemons]
         return f"copies Node/{node.copy_of}, which runs no pod of {named(missing)}"
@@ -149,7 +212,7 @@ def _overlooks(node: NewNode) -> str:
 class Tolerations(Rule, frozen=True):
     tolerations: tuple[Toleration, ...]
     extended_resources: tuple[str, ...] = ()
-    """Those that the pod requests, if admission may still add tolerations for them."""
+    """The extended resources that the pod requests, if admission may still add tolerations for them."""
 
     @property
     def reads(self) -> tuple[Part, ...]:

@@ -21,14 +21,32 @@ from provider.fit.admission import (
     with_default_requests,
     with_runtime,
 )
-from provider.fit.node_rules import DeviceClass, ResourceSlice
 from provider.fit.pods import Pod, plain_kind
 from provider.fit.specs import PodSpec, is_extended
 from provider.fit.status import AutoscalerStatus
 from provider.fit.storage import Claim, StorageClass, Volume
-from provider.kube.objects import Broken, Kind, Record
+from provider.kube.objects import Broken, Fields, Kind, Metadata, Record
 
 T = TypeVar("T")
+
+
+class _ClassSpec(Fields, frozen=True):
+    extended_resource_name: str = ""
+
+
+class DeviceClass(Fields, frozen=True):
+    metadata: Metadata
+    spec: _ClassSpec = _ClassSpec()
+
+
+class NodeName(Fields, frozen=True):
+    node_name: str = ""
+
+
+class ResourceSlice(Fields, frozen=True):
+    metadata: Metadata
+    spec: NodeName = NodeName()
+
 
 CLAIMS: Kind[Claim] = plain_kind("", "PersistentVolumeClaim", Claim)
 VOLUMES: Kind[Volume] = plain_kind("", "PersistentVolume", Volume, namespaced=False)
@@ -57,7 +75,7 @@ class WorkloadObjects:
     unreadable: set[str] = field(default_factory=set)
     """The names of the kinds that could not be listed."""
     unlisted_of_fleet: list[str] = field(default_factory=list)
-    """The kinds that the groups were built without, though the server reads them."""
+    """The kinds that the server builds its groups from, but that this user may not list."""
     hides_templates: bool = False
     """This user may not list some provider's kind, so the server's templates may hold more than ours."""
     pods_on_node: dict[str, list[Pod]] = field(default_factory=dict)
@@ -65,7 +83,7 @@ class WorkloadObjects:
     status: AutoscalerStatus | None = None
     flags: AutoscalerFlags = DEFAULT_FLAGS
     nodes: list[Node] = field(default_factory=list)
-    """All of the cluster's, since the autoscaler's limits also count those that are in no group."""
+    """All Nodes of the cluster, since the autoscaler's limits also count those that are in no group."""
     read_at: float = field(default_factory=time.time)
     tolerating_clusters: set[tuple[str, str]] = field(default_factory=set)
     """The Clusters, by namespace and name, whose API server runs the ExtendedResourceToleration admission plugin."""
@@ -82,6 +100,11 @@ class WorkloadObjects:
     def has(self, kind: Kind[T], name: str, namespace: str = "") -> bool:
         return (namespace, name) in self.objects[kind.name]
 
+    def find(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
+        """Returns None if the object is absent or broken."""
+        found: T | Broken | None = self.objects[kind.name].get((namespace, name))
+        return None if isinstance(found, Broken) else found
+
     def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
         """Returns None only if the object surely does not exist, and raises UnseenError if that cannot be told."""
         found: T | Broken | None = self.objects[kind.name].get((namespace, name))
@@ -92,7 +115,7 @@ class WorkloadObjects:
         return found
 
     def require_all(self, kind: Kind[T], wanted: str) -> None:
-        """Raises UnseenError unless every object of the kind has been read."""
+        """Raises UnseenError unless every object of the kind has been read. `wanted` is for its message."""
         if kind.name in self.unreadable:
             raise UnseenError(f"{kind.name} objects cannot be listed")
         if self.from_files:
@@ -105,10 +128,10 @@ class WorkloadObjects:
             return spec
         if ranges := self._limit_ranges.get(pod.metadata.namespace):
             spec = with_default_requests(spec, ranges)
-        if isinstance(runtime := self.objects[RUNTIME_CLASSES.name].get(("", spec.runtime_class_name)), RuntimeClass):
+        if runtime := self.find(RUNTIME_CLASSES, spec.runtime_class_name):
             spec = with_runtime(spec, runtime)
-        if isinstance(rank := self.objects[PRIORITY_CLASSES.name].get(("", spec.priority_class_name)), PriorityClass):
-            spec = replace(spec, priority=rank.value)
+        if priority_class := self.find(PRIORITY_CLASSES, spec.priority_class_name):
+            spec = replace(spec, priority=priority_class.value)
         elif spec.priority is None and not spec.priority_class_name and self._default_priority is not None:
             spec = replace(spec, priority=self._default_priority)
         return spec
@@ -119,9 +142,7 @@ class WorkloadObjects:
             return []
         namespace = pod.metadata.namespace
         found = list(rejections(pod.spec, self._limit_ranges.get(namespace, ()), self._quotas.get(namespace, ())))
-        if isinstance(
-            runtime := self.objects[RUNTIME_CLASSES.name].get(("", pod.spec.runtime_class_name)), RuntimeClass
-        ):
+        if runtime := self.find(RUNTIME_CLASSES, pod.spec.runtime_class_name):
             for key, value in runtime.scheduling.node_selector.items():
                 if pod.spec.node_selector.get(key, value) != value:
                     found.append(f"its nodeSelector contradicts {key}={value} of RuntimeClass {runtime.metadata.name}")
