@@ -26,9 +26,9 @@ class Eviction(NamedTuple):
     """The pod needs a place on another Node."""
     blocks: tuple[Obstacle, ...] = ()
     waits: tuple[Obstacle, ...] = ()
-    """They delay the removal, but the Node still counts as unneeded."""
+    """These delay the removal, but the Node still counts as unneeded."""
     needs_budget: bool = False
-    """The simulation asks the pod's disruption budgets."""
+    """The pod can move only while its disruption budgets have a disruption left."""
 
 
 def is_long_terminating(pod: Pod, now: float) -> bool:

@@ -50,9 +50,12 @@ def pins_node(pod: Pod, flags: AutoscalerFlags, budgets: Sequence[Budget] = ()) 
     safe = pod.annotations.get(SAFE_TO_EVICT)
     if is_exempt or safe == "on-completion":
         return []
-    name, found = Workloads().name_of(pod), list[Obstacle]()
+    name = Workloads().name_of(pod)
+    found: list[Obstacle] = []
     if safe != "true":
-        found += (*(uncontrolled(pod, name, flags) if pod.kind == "Pod" else ()), *blocks_in_template(pod, name, flags))
+        if pod.kind == "Pod":
+            found += uncontrolled(pod, name, flags)
+        found += blocks_in_template(pod, name, flags)
     for budget in budgets:  # the API server honours them whatever the pod's annotation says
         selector = budget.spec.selector if budget.metadata.namespace == pod.metadata.namespace else None
         if selector and budget.never_allows(pod.replicas) and admits((selector.requirements,), pod.labels):

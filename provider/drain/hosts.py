@@ -22,7 +22,7 @@ class Host:
 
     labels: dict[str, str]
     taints: tuple[Taint, ...]
-    """Those that keep pods off it."""
+    """Only the taints that keep pods off."""
     free: dict[str, int]
     ports: list[HostPort] = field(default_factory=list)
     attach_limits: dict[str, int] = field(default_factory=dict)

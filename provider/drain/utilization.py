@@ -15,7 +15,7 @@ _GPUS = (NVIDIA_GPU, "habana.ai/gaudi", "gpu.intel.com/xe", "amd.com/gpu", "micr
 class Utilization(NamedTuple):
     share: float
     resource: str
-    """The one that decides."""
+    """The resource that `share` is of: the GPU, or else the fuller of cpu and memory."""
     threshold: float
     threshold_flag: str
     """Empty if the threshold is the group's own."""
@@ -56,7 +56,9 @@ def utilization(
     def share_of(resource: str) -> float:
         used = sum(each.get(resource, 0) for each in counted)
         room = allocatable.get(resource, 0) - sum(each.get(resource, 0) for each in ignored)
-        return used / room if room else math.inf if used else 0
+        if room:
+            return used / room
+        return math.inf if used else 0
 
     if gpu := gpu_resource(labels, allocatable):
         share, resource = share_of(gpu) if allocatable.get(gpu) else 0, gpu

@@ -35,7 +35,7 @@ class NodeVerdict:
     obstacles: list[Obstacle]
     utilization: Utilization | None = None
     pods_to_move: int | None = None
-    """Set if they were found to fit on other Nodes."""
+    """How many of its pods would move. Set only if they all fit on other Nodes."""
     waits: list[Obstacle] = field(default_factory=list)
     """The pods that delay its removal once it is unneeded."""
     remarks: list[str] = field(default_factory=list)
@@ -59,7 +59,7 @@ class NodeVerdict:
 def judge_nodes(
     workloads: Workloads, fleet: Fleet, flags: AutoscalerFlags, now: float, only: Collection[str] = ()
 ) -> list[NodeVerdict]:
-    """In the order of `only`, or else all by name. A verdict does not depend on which others are asked for."""
+    """Judges the Nodes in `only`, or else all, sorted by name. No verdict depends on which others are asked for."""
     judge = _Judge(Simulation(workloads, flags, now), fleet)
     return judge.verdicts(list(dict.fromkeys(only)) or sorted(workloads.nodes))
 
@@ -100,8 +100,9 @@ class _Judge:
             found[name].obstacles = list(dict.fromkeys([*found[name].obstacles, *map(self._unless_unread, obstacles)]))
             found[name].pods_to_move = None if obstacles or simulation.unknown(name) else moving[name]
         unneeded = Counter(each.group.id for each in considered if each.group and each.removable)
-        for verdict in (found[name] for name in wanted if name in moving):
-            verdict.remarks += self._remarks(verdict, unneeded)
+        for name in wanted:
+            if name in moving:
+                found[name].remarks += self._remarks(found[name], unneeded)
         return [found[name] for name in wanted]
 
     def _unless_unread(self, obstacle: Obstacle) -> Obstacle:
@@ -122,10 +123,12 @@ class _Judge:
             return NodeVerdict(node, group, [Obstacle(ObstacleCode.BEING_REMOVED, how)])
         if group is None and not doubt:
             return NodeVerdict(node, None, [self._no_group(node)])
-        verdict = NodeVerdict(node, group, [*(_group_bounds(group) if group else ()), *disabled(node, self._flags)])
-        verdict.obstacles += (*self._cluster_state(node), *(self._readiness(node, group) if group else ()))
+        verdict = NodeVerdict(node, group, list(_group_bounds(group)) if group else [])
+        verdict.obstacles += (*disabled(node, self._flags), *self._cluster_state(node))
+        if group:
+            verdict.obstacles += self._readiness(node, group)
         if not simulation.unknown(node.name):
-            verdict.obstacles += self._utilization(verdict, group)
+            verdict.obstacles += self._utilization(verdict)
         verdict.obstacles += (*simulation.blockers(node.name, with_waits=False), *doubts)
         verdict.waits = [wait for pod in simulation.pods_on(node.name) for wait in simulation.eviction(pod).waits]
         return verdict
@@ -135,7 +138,7 @@ class _Judge:
         return node.name in self._leaving or is_draining
 
     def _age(self, node: Node, taint_key: str) -> float | None:
-        """The autoscaler's taints hold the time at which it set them."""
+        """How many seconds ago the autoscaler set this taint, whose value is the time at which it did."""
         value = next((each.value for each in node.taints if each.key == taint_key), "")
         return max(0, self._now - int(value)) if value.isdecimal() and len(value) < 19 else None
 
@@ -182,8 +185,9 @@ class _Judge:
             message = f"{why}, so it counts as starting for up to {duration(left)} more"
             yield Obstacle(ObstacleCode.STARTING, message, cause="the time that a new Node gets to start")
 
-    def _utilization(self, verdict: NodeVerdict, group: NodeGroup | None) -> Iterator[Obstacle]:
-        simulation, flags, node = self._simulation, self._flags, verdict.node
+    def _utilization(self, verdict: NodeVerdict) -> Iterator[Obstacle]:
+        """Also sets `verdict.utilization`, if it can be worked out."""
+        simulation, flags, node, group = self._simulation, self._flags, verdict.node, verdict.group
         options = group.options if group else None
         allocatable = parse_amounts(node.allocatable)
         if not gpu_resource(node.labels, allocatable):

@@ -44,7 +44,7 @@ _NODES = "nodes"
 
 
 class ClusterLimits:
-    """Counts each group of a Cluster at its target size, and each Node that is in no group."""
+    """The autoscaler's limits on a whole cluster. They count each group's target size, and the Nodes in no group."""
 
     def __init__(self, fleet: Fleet, objects: WorkloadObjects) -> None:
         self._flags = objects.flags
@@ -60,7 +60,7 @@ class ClusterLimits:
             self._totals[group.state.cluster_key].update({key: one_node[key] * group.target for key in one_node})
 
     def reached(self, group: NodeGroup) -> Iterator[Reason]:
-        """The limits that one more node of the group would pass."""
+        """The limits that one more node of the group would exceed."""
         flags, totals, fix = self._flags, self._totals[group.state.cluster_key], "raise that flag of the autoscaler"
         if 0 < flags.max_nodes_total <= totals[_NODES]:
             message = f"the cluster has reached --max-nodes-total={flags.max_nodes_total}"
@@ -92,7 +92,7 @@ class Candidate(NamedTuple):
 class _DaemonSet(NamedTuple):
     template: Pod
     as_written: Daemon
-    """As the autoscaler counts it: a limit is not taken as a request, and no admission has run."""
+    """Its pod as the autoscaler counts it: a limit is not taken as a request, and no admission has run."""
     as_run: Daemon
 
 
@@ -126,18 +126,12 @@ def candidates(fleet: Fleet, objects: WorkloadObjects, uncertain: Mapping[str, U
     limits = ClusterLimits(fleet, objects)
     found = []
     for group in groups:
+        # The server may know more of this group's template than this user may read.
         hidden = objects.hides_templates and any(each.code is Code.KIND_UNREADABLE for each in group.findings)
         if nodes := model_nodes(group, objects.flags):
             node = _copy(nodes, daemon_sets, objects)
-            features = frozenset(nodes[0].declared_features)
-            node = replace(node, may_have_devices=objects.may_have_devices(node.copy_of), features=features)
         else:
-            unsure = (*_unsure_of_template(group, uncertain.get(group.id)), *_unseen_daemon_sets(objects))
-            open_labels = _open_labels(uncertain.get(group.id), hidden=hidden)
-            node = _from_template(group, daemon_sets, unsure, open_labels, objects.flags)
-            node = replace(node, features=frozenset(group.template.declared_features))
-            if objects.from_files and (group.target or group.min_size):  # It has Nodes, which the files lack.
-                node = replace(node, may_have_devices=True, features=node.features or None)
+            node = _from_template(group, daemon_sets, objects, uncertain.get(group.id), hidden)
         node = replace(node, adds_tolerations=group.state.cluster_key in objects.tolerating_clusters)
         size_comes_later = not node.has_size and objects.from_files and _size_comes_later(group)
         doubts = [f"what its {kind} objects tell: they cannot be listed" for kind in objects.unlisted_of_fleet]
@@ -168,16 +162,23 @@ def _cluster(group: NodeGroup) -> str:
 
 
 def _from_template(
-    group: NodeGroup, daemon_sets: list[_DaemonSet], unsure: Unsure, open_labels: frozenset[str], flags: AutoscalerFlags
+    group: NodeGroup, daemon_sets: list[_DaemonSet], objects: WorkloadObjects, uncertain: Uncertain | None, hidden: bool
 ) -> NewNode:
     template = group.template
     labels = as_simulated(plain(template.labels))
     labels |= {DEPRECATED_TWIN[key]: labels[key] for key in (INSTANCE_TYPE, REGION, ZONE) if key in labels}
-    taints = tuple(Sourced(taint, _object_of(source)) for taint, source in template.taints if repels(taint, flags))
+    taints = tuple(
+        Sourced(taint, _object_of(source)) for taint, source in template.taints if repels(taint, objects.flags)
+    )
     running = [each for each in daemon_sets if each.template.spec.may_run_on(labels, [t for t, _ in taints])]
     counted = Load(template.allocatable, tuple(each.as_written for each in running))
     real = Load(counted.allocatable, tuple(each.as_run for each in running))
-    return NewNode(labels, taints, counted, real, template.has_size, unsure=unsure, open_labels=open_labels)
+    unsure = (*_unsure_of_template(group, uncertain), *_unseen_daemon_sets(objects))
+    open_labels, features = _open_labels(uncertain, hidden), frozenset(template.declared_features)
+    node = NewNode(labels, taints, counted, real, template.has_size, unsure=unsure, open_labels=open_labels)
+    if objects.from_files and (group.target or group.min_size):  # It has Nodes, which the files lack.
+        return replace(node, may_have_devices=True, features=features or None)
+    return replace(node, features=features)
 
 
 def _unsure_of_template(group: NodeGroup, uncertain: Uncertain | None) -> Iterator[tuple[Part, str]]:
@@ -191,9 +192,10 @@ def _unsure_of_template(group: NodeGroup, uncertain: Uncertain | None) -> Iterat
             yield (TAINT, EVERY_KEY), cause
 
 
-def _open_labels(uncertain: Uncertain | None, *, hidden: bool) -> frozenset[str]:
-    keys = uncertain.labels if uncertain else {ANY_OTHER} if hidden else set()
-    return frozenset(ABSENT_KEYS if key == ANY_OTHER else key for key in keys)
+def _open_labels(uncertain: Uncertain | None, hidden: bool) -> frozenset[str]:
+    if uncertain:
+        return frozenset(ABSENT_KEYS if key == ANY_OTHER else key for key in uncertain.labels)
+    return frozenset([ABSENT_KEYS] if hidden else [])
 
 
 def _object_of(source: str) -> str:
@@ -214,7 +216,8 @@ def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], objects: WorkloadObj
     if (pods := objects.pods_on_node.get(node.name)) is None:
         counted = real = tuple(each.as_run for each in expected)
         unsure += _unseen_daemon_sets(objects)
-        unsure += () if objects.from_files else _unknown_daemons(f"the pods on Node/{node.name} cannot be read")
+        if not objects.from_files:
+            unsure += _unknown_daemons(f"the pods on Node/{node.name} cannot be read")
     else:
         pods = [pod for pod in pods if (pod.daemon_set or pod.is_static) and not pod.ended]
         present = {f"{pod.metadata.namespace}/{pod.daemon_set}" for pod in pods}
@@ -225,7 +228,9 @@ def _copy(nodes: list[Node], daemon_sets: list[_DaemonSet], objects: WorkloadObj
         real = (*residents, *(each.as_run for each in absent))
     allocatable = parse_amounts(node.allocatable)
     loads = Load(allocatable, counted), Load(allocatable, real)
-    return NewNode(labels, taints, *loads, copy_of=node.name, unsure=tuple(unsure))
+    copy = NewNode(labels, taints, *loads, copy_of=node.name, unsure=tuple(unsure))
+    features = frozenset(node.declared_features)
+    return replace(copy, may_have_devices=objects.may_have_devices(node.name), features=features)
 
 
 def _resident(pod: Pod, node: Node) -> Daemon:

@@ -27,7 +27,7 @@ _OTHER_HARDWARE = "mend what the cloud refuses, or add a group of another type o
 
 
 def blocks(group: NodeGroup, *, has_size: bool, status: AutoscalerStatus | None) -> Iterator[Reason]:
-    """`has_size` is of the node that the autoscaler would use, which may be a real one."""
+    """Why the group cannot grow. `has_size` tells whether the autoscaler knows the size of its node."""
     yield from _bounds(group)
     if not has_size:
         fix = f"annotate the group with {CAPACITY}cpu and memory; `capi-provider check` says why they are missing"
@@ -57,7 +57,7 @@ def refusals(group: NodeGroup) -> Iterator[Reason]:
 
 
 def version_doubts(group: NodeGroup) -> Iterator[str]:
-    """Not a block, since flags of Cluster API's manager, which we cannot see, may have turned the check off."""
+    """A version skew is only a doubt, since flags of Cluster API's manager may have turned its check off."""
     if (skew := group.state.preflight.skew) and not group.state.preflight.blocked:
         yield (
             f"whether it gets a Machine: it is at {group.state.group.template.version} and the control plane at "
@@ -89,7 +89,7 @@ def _bounds(group: NodeGroup) -> Iterator[Reason]:
 
 
 def _closed(group: NodeGroup) -> Iterator[Reason]:
-    """These two hold whatever the group's bounds are, so they are told even where they lower no max."""
+    """An avoided group and a failing preflight check are reported even where they do not lower the max."""
     if avoidance := group.avoidance:
         fix = "take the zone out of that annotation" if avoidance.zone else "remove that annotation"
         yield Reason(ReasonCode.CAPPED, f"it does not grow, since {avoidance.reason}", fix=fix)

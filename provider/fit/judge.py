@@ -29,10 +29,14 @@ class _Kinds(NamedTuple):
     of_group: list[int]
     """For each group, the index of its kind in `examples`."""
 
+    def per_group(self, of_kind: Sequence[T]) -> list[T]:
+        """Turns a list with one value for each kind into a list with one for each group."""
+        return [of_kind[kind] for kind in self.of_group]
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One rule's answers, for each group in order."""
+    """One rule's distances: `of_kind` has one for each kind of node, and `distances` one for each group."""
 
     rule: Rule
     kinds: _Kinds
@@ -42,12 +46,12 @@ class Column:
     def reasons(self, convert: Callable[[Reason], T]) -> list[tuple[T, ...]]:
         answers = zip(self.kinds.examples, self.of_kind, strict=True)
         of_kind = [(convert(self.rule.reason(node)),) if distance else () for node, distance in answers]
-        return list(map(of_kind.__getitem__, self.kinds.of_group))
+        return self.kinds.per_group(of_kind)
 
     def mismatches(self) -> list[int]:
         """A number for each group. Groups with the same mismatch get the same number, and those that pass get 0."""
         numbers = [number if distance >= NEAR_MISS else 0 for number, distance in enumerate(self.of_kind, 1)]
-        return list(map(numbers.__getitem__, self.kinds.of_group))
+        return self.kinds.per_group(numbers)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Verdict:
     """How far each group is from growing; 0 if it can."""
 
     def fits(self) -> list[bool]:
-        return list(map(NEAR_MISS.__gt__, self.distances))
+        return [distance < NEAR_MISS for distance in self.distances]
 
     def can_grow(self) -> list[bool]:
         return [not (penalty or self.ignored) for penalty in self.growth_penalties]
@@ -82,7 +86,7 @@ class Verdict:
         return [*self.ignored, *(each for each in answers if each.code is not ReasonCode.NOT_JUDGED)]
 
     def reasons(self, group: int, *, with_fixes: bool = False) -> list[Reason]:
-        """The mismatches, then what keeps it from growing, then what was not judged."""
+        """The mismatches, then what keeps the group from growing, then what was not judged."""
         node, own, doubts = self.groups[group].node, self.groups[group].own_reasons, self.groups[group].doubts
         answers = [(each.rule, each.rule.reason(node)) for each in self.columns if each.distances[group]]
         mismatches = [
@@ -126,7 +130,7 @@ class Judge:
     def _evaluate(self, rule: Rule) -> Column:
         kinds = self._kinds(rule.reads)
         of_kind = list(map(rule.distance, kinds.examples))
-        return Column(rule, kinds, of_kind, list(map(of_kind.__getitem__, kinds.of_group)))
+        return Column(rule, kinds, of_kind, kinds.per_group(of_kind))
 
     def _sort_groups(self, parts: tuple[Part, ...]) -> _Kinds:
         numbers: dict[Hashable, int] = {}

@@ -22,7 +22,7 @@ class NodeLabel(Rule, frozen=True):
         return ((LABEL, self.key),)
 
     def distance(self, node: NewNode) -> float:
-        passes = node.labels.get(self.key) == self.value or (node.open_labels and node.is_open(self.key))
+        passes = node.labels.get(self.key) == self.value or node.is_open(self.key)
         return FITS if passes else LABEL_MISS
 
     def reason(self, node: NewNode) -> Reason:

@@ -112,9 +112,9 @@ class NewNode:
     taints: tuple[Sourced[Taint], ...]
     """Only the taints that keep pods off."""
     counted: Load
-    """As the autoscaler counts it, which decides whether the group wakes."""
+    """The load as the autoscaler counts it, which decides whether the group wakes."""
     real: Load
-    """As the scheduler will find it. The autoscaler overlooks some of what DaemonSets take."""
+    """The load that the scheduler will find. The autoscaler overlooks some of what DaemonSets take."""
     has_size: bool = True
     copy_of: str = ""
     """The name of the Node that this is a copy of. Empty if it is the group's template."""
@@ -146,4 +146,4 @@ class NewNode:
             return self.taints, self.adds_tolerations
         if what in (DEVICES, FEATURES):
             return self.may_have_devices, self.features
-        return {PORT: (self.counted.ports, self.real.ports), UNSURE: self.unsure}[what]
+        return (self.counted.ports, self.real.ports) if what == PORT else self.unsure

@@ -40,8 +40,10 @@ class Requirement(Fields, frozen=True, cache_hash=True):
             return f"{self.key} {self.operator} takes one whole number"
         if bool(self.values) == (self.operator in ("Exists", "DoesNotExist")):
             return f"{self.key} {self.operator} takes {'no' if self.values else 'some'} values"
+        if self.key == NODE_NAME:
+            return ""
         try:
-            for value in (self.values or ("",)) if self.key != NODE_NAME else ():
+            for value in self.values or ("",):
                 check_label(self.key, value)
         except ValueError as failure:
             return str(failure)
@@ -70,12 +72,8 @@ def _is_integer(text: str) -> bool:
 
 def unmet(terms: Terms, labels: Mapping[str, str]) -> list[Requirement]:
     """The requirements that the labels fail, in the term where they fail fewest. `terms` must not be empty."""
-    nearest = None
-    for term in terms:
-        missed = [each for each in term if not each.matches(labels.get(each.key))]
-        if nearest is None or len(missed) < len(nearest):
-            nearest = missed
-    return nearest or []
+    misses = ([each for each in term if not each.matches(labels.get(each.key))] for term in terms)
+    return min(misses, key=len, default=[])
 
 
 def admits(terms: Terms, labels: Mapping[str, str]) -> bool:

@@ -36,8 +36,9 @@ class _ClaimSpec(Fields, frozen=True):
 
     def __post_init__(self) -> None:
         _size(self.resources.requests)
-        for fault in filter(None, (each.fault for each in self.selector.match_expressions)):
-            raise ValueError(fault)
+        for each in self.selector.match_expressions:
+            if each.fault:
+                raise ValueError(each.fault)
 
 
 class ClaimTemplate(Fields, frozen=True):

@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     destinations: list[NodeGroup]
     """The groups that could take it over and can grow, the best first."""
     no_destination: str
-    """Why there is none, if so. Its pods may still fit on the Nodes that are there."""
+    """Why `destinations` is empty, if it is. The Node's pods may still fit on the existing Nodes."""
     wait: str
     """Why its move cannot start yet."""
 
@@ -133,7 +133,7 @@ class _Cluster:
         return ""
 
     def _rules_out_its_node(self, failed: Move, cause: MoveCause) -> bool:
-        """A launch that fails, or room that is taken meanwhile, says nothing about the Node."""
+        """Whether the failed move keeps its Node from being tried again. A failed launch or lost room does not."""
         if failed.ending is Ending.CAUSE_ENDED and cause is MoveCause.VACATE:
             # Closing a zone ends the moves that lead into it, and must not leave their Nodes behind.
             destination = self._groups.get(failed.destination)
@@ -154,7 +154,7 @@ class _Cluster:
             key=lambda g: (
                 any(finding.code is Code.SPANS_AVOIDED_ZONE for finding in g.findings),
                 market not in (None, g.state.launches.offering.market),
-                max(1, len(self._failed_launches[g.id])),  # or the cheapest would take every try while it is sold out
+                max(1, len(self._failed_launches[g.id])),  # else a sold-out cheapest group would get every try
                 g.hourly is None,
                 g.price.value,
                 g.id,
@@ -162,8 +162,10 @@ class _Cluster:
         )
         blocked = {group.id: why for group in others if (why := self._why_no_growth(group))}
         able = [group for group in others if group.id not in blocked]
-        if able or not others:
-            return able, "" if able else "every other group of the Cluster is vacated or avoided", ""
+        if able:
+            return able, "", ""
+        if not others:
+            return [], "every other group of the Cluster is vacated or avoided", ""
         more = f", and {len(others) - 1} more cannot grow either" if len(others) > 1 else ""
         return [], f"{others[0].id} cannot grow ({blocked[others[0].id]}){more}", ""
 
@@ -180,6 +182,7 @@ class _Cluster:
         return ""
 
     def _waits(self) -> Iterator[str]:
+        """Why no move may start in this Cluster yet."""
         limit = self._settings.max_replacements
         if len(self._open) >= limit:
             yield f"the server's --max-replacements is {limit}, and the Cluster has {len(self._open)} under way"
@@ -203,7 +206,7 @@ class _Cluster:
     def _waits_of(self, source: NodeGroup, cause: MoveCause) -> Iterator[str]:
         if cause is MoveCause.PRICE and self._wait_for_price:
             yield self._wait_for_price
-        # That removal would be taken for the end of this move.
+        # A removal that is already under way would be mistaken for the end of this move.
         removals = (member.reserved or (member.machine and member.machine.held) for member in source.state.members)
         if any(removals) or is_being_drained(source):
             yield "the autoscaler is removing a Node of its group"
@@ -248,7 +251,7 @@ def _is_cheaper_peer(group: NodeGroup, source: NodeGroup, zone: str) -> bool:
 
 
 def _backoff_until(failures: list[Move]) -> int:
-    """The first failure brings no pause. From the second on, each doubles it."""
+    """The first failure brings no pause. The second starts one, and each further failure doubles it."""
     if len(failures) < 2:
         return 0
     pause: int = min(_FIRST_BACKOFF_SECONDS * 2 ** (len(failures) - 2), _LONGEST_BACKOFF_SECONDS)

@@ -17,7 +17,7 @@ from provider.replace.candidates import Candidate, find_candidates
 
 _Rank = tuple[int, bool, float]
 _SKEW_SECONDS = 60
-"""By this much, the workload cluster's clock may be behind the server's."""
+"""How far the workload cluster's clock may be behind the server's."""
 
 
 class Planner:
@@ -43,7 +43,7 @@ class Planner:
         self.without_room: list[Move] = []
         """The moves under way that bought nothing, and whose pods no longer fit on the other Nodes."""
         for move in self._under_way:
-            # Its pods will take up room that a further move must not count on.
+            # The moved pods will take up room that a further move must not count on.
             if move.destination:
                 nodes = (member.node for member in staying(fleet.groups[move.destination]) if member.node)
                 self._closed.update(
@@ -114,7 +114,7 @@ class Planner:
         )
 
     def _ready_in_the_end(self, group: NodeGroup) -> int:
-        """All of its replicas and the new one, except for Nodes that have been broken for a long time."""
+        """How many ready Nodes the move waits for: all replicas and the new one, less those that are long broken."""
         unready = sum(member.has_node and not is_started(member.node, self._flags) for member in staying(group))
         return max(1, group.target + 1 - unready + starting_nodes(group, self._flags, self._now))
 
