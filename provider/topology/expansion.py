@@ -12,7 +12,7 @@ from provider.kube.objects import without_nulls
 from provider.model.findings import Code, Finding, error, info
 from provider.model.places import Place, within
 from provider.topology.classes import ClassCluster, ClusterClass, Entry, Targets, TemplateHolder, WorkerClass
-from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, dig
+from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write
 from provider.topology.patches import Patcher
 from provider.topology.template_functions import SetLater, generated
 from provider.topology.validation import check_version, selects
@@ -86,18 +86,20 @@ class Expansion:
             return error(Code.UNKNOWN_WORKER_CLASS, message, within(at, "class"))
         position = names.index(entry.class_name)
         class_at = within(class_place(self._class), "workers", WORKER_KEYS[group.kind], position)
-        expanded = self._group(group, entry, at, classes[position], class_at)
+        worker_class = classes[position]
+        expanded = self._group(group, entry, at, worker_class, class_at)
 
         findings: list[Finding] = []
         overrides = self._overrides(entry, at, findings)
         patcher = self._patcher(overrides, self._builtins(expanded, entry), lambda to: _selects(to, group.kind, entry))
-        holder, holder_at = classes[position].template or classes[position], _holder_at(classes[position], class_at)
+        holder, holder_at = worker_class.template or worker_class, _holder_at(worker_class, class_at)
         templates = []
         for key, keys in (("infrastructure", ("infrastructureRef",)), ("bootstrap", ("bootstrap", "configRef"))):
             template = self._copy(getattr(holder, key), within(holder_at, key), group.name, patcher, group.kind == POOL)
             _put(expanded, (*INNER_SPEC, *keys), template and reference_to(template), within(holder_at, key))
             templates.append(template)
-        return Worker(expanded, templates[0], templates[1], tuple(self.cluster_objects.values()), findings)
+        machine, bootstrap = templates
+        return Worker(expanded, machine, bootstrap, tuple(self.cluster_objects.values()), findings)
 
     def _group(self, group: GroupId, entry: Entry, at: Place, worker: WorkerClass, class_at: Place) -> ExpandedObject:
         """Merges the entry over its worker class. Labels and annotations merge by key; other fields are replaced."""
@@ -116,8 +118,10 @@ class Expansion:
             for key, value in source.metadata.annotations.items():
                 _put(expanded, ("metadata", "annotations", key), value, within(place, "metadata", "annotations", key))
             for key, value in source.metadata.labels.items():
-                for holder in (("metadata",), ("spec", "template", "metadata")) if key not in own_labels else ():
-                    _put(expanded, (*holder, "labels", key), value, within(place, "metadata", "labels", key))
+                if key not in own_labels:
+                    written = within(place, "metadata", "labels", key)
+                    _put(expanded, ("metadata", "labels", key), value, written)
+                    _put(expanded, ("spec", "template", "metadata", "labels", key), value, written)
         for source, place in ((worker, class_at), (entry, at)):
             if group.kind == POOL:
                 _put(expanded, ("spec", "failureDomains"), source.failure_domains, within(place, "failureDomains"))
@@ -189,9 +193,10 @@ def _holder_at(worker: WorkerClass, at: Place) -> Place:
 
 def _put(expanded: ExpandedObject, keys: tuple[str, ...], value: Any, origin: Place) -> None:
     if value is not None:
-        for depth in range(1, len(keys)):
-            dig(expanded.content, keys[: depth - 1]).setdefault(keys[depth - 1], {})
-        dig(expanded.content, keys[:-1])[keys[-1]] = value
+        holder = expanded.content
+        for key in keys[:-1]:
+            holder = holder.setdefault(key, {})
+        holder[keys[-1]] = value
         expanded.writes.append(Write(keys, origin))
 
 

@@ -1,6 +1,6 @@
 """An object that the topology controller would make, with where each part of it was written, and what is in doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from provider.kube.documents import Keys, keys_of
@@ -13,7 +13,7 @@ INNER_SPEC = ("spec", "template", "spec")
 
 class Doubt(NamedTuple):
     cause: str
-    """Short, such as `patch gpu`."""
+    """A few words, such as `patch gpu`."""
     finding: Finding
     only_a_name: bool = False
     """The value is known, except that it holds a generated name."""
@@ -37,6 +37,13 @@ def dig(value: Any, keys: Keys) -> Any:
         else:
             value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def children(value: Any) -> Iterable[tuple[str | int, Any]]:
+    """The items of a map or a list, each with its key or position. Any other value has none."""
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else ()
 
 
 class ExpandedObject:

@@ -12,7 +12,7 @@ from provider.kube.documents import MAX_DEPTH, Keys, keys_of
 from provider.model.findings import Code, error, info, warning
 from provider.model.places import Place, within
 from provider.topology.classes import ClusterClass, Operation, Patch, Targets
-from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, dig
+from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, children, dig
 from provider.topology.template_functions import SetLater, generated_in, plain
 from provider.topology.template_syntax import NotUnderstoodError
 from provider.topology.templates import NotYamlError, as_template_data, evaluate
@@ -91,7 +91,7 @@ class Patcher:
                 "path. Unless the API server fills it in, Cluster API will make no group; correct the path, or add "
                 "it to the template"
             )
-            # Providers' webhooks fill much into these, and their own classes count on it.
+            # Providers' webhooks fill in many fields of these kinds, and their stock classes rely on that.
             report = info if expanded.kind.endswith(("Cluster", "ControlPlane")) else warning
             _doubt(expanded, keys, Doubt(f"patch {patch.name}", report(Code.BAD_PATCH, message, within(at, "path"))))
             return
@@ -132,13 +132,17 @@ def _keys(expanded: ExpandedObject, operation: Operation) -> Keys:
         parts = JsonPointer(operation.path).parts
     except JsonPointerException:
         return ()
+    if len(parts) >= MAX_DEPTH:
+        return ()
     keys: Keys = ()
-    for part in parts if len(parts) < MAX_DEPTH else ():
+    for part in parts:
         holder = dig(expanded.content, keys)
-        if not isinstance(holder, dict) and re.fullmatch(r"-|[0-9]{1,9}", part):
-            keys += (int(part) if part != "-" else len(holder) if isinstance(holder, list) else 0,)
-        else:
+        if isinstance(holder, dict) or not re.fullmatch(r"-|[0-9]{1,9}", part):
             keys += (part,)
+        elif part == "-":
+            keys += (len(holder) if isinstance(holder, list) else 0,)
+        else:
+            keys += (int(part),)
     return keys
 
 
@@ -176,14 +180,15 @@ def _doubt(expanded: ExpandedObject, keys: Keys, doubt: Doubt, *, overwritten: b
 
 def _generated_names(value: Any) -> Iterator[tuple[Keys, str]]:
     """The keys within the value at which a generated name stands, each with its built-in variable."""
-    if variable := generated_in(list(value) if isinstance(value, dict) else value if isinstance(value, str) else ""):
+    own_text = list(value) if isinstance(value, dict) else value  # of a map, only its keys
+    if isinstance(value, dict | str) and (variable := generated_in(own_text)):
         yield (), variable
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+    for key, item in children(value):
         yield from (((key, *inner), variable) for inner, variable in _generated_names(item))
 
 
 def _texts(value: Any, at: Place) -> Iterator[tuple[str, Place]]:
     if isinstance(value, str):
         yield value, at
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+    for key, item in children(value):
         yield from _texts(item, within(at, key))

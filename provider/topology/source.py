@@ -63,10 +63,11 @@ class WithTopologies:
             if isinstance(r.value, Scalable)
         }
         classes: dict[tuple[str, str], ClusterClass | Broken | None] = {}
-        wanted = {r[:2]: r.value for r in files.records(kind_of(ClassCluster, kinds.group, "Cluster"), "")}
+        records = files.records(kind_of(ClassCluster, kinds.group, "Cluster"), "")
+        by_name = {(record.namespace, record.name): record.value for record in records}
         for each in clusters:
             if isinstance(each, Cluster) and settings.covers(each.namespace, each.name):
-                cluster = wanted[each.namespace, each.name]
+                cluster = by_name[each.namespace, each.name]
                 key = cluster.class_key if isinstance(cluster, ClassCluster) else ("", "")
                 manifest = files.manifest(kinds.clusters, each.namespace, each.name)
                 found = list(misplaced_keys(manifest, each.namespace, kinds.group))
@@ -77,14 +78,14 @@ class WithTopologies:
 
     def records(self, kind: Kind[T], namespace: str) -> list[Record[T]]:
         records = self._files.records(kind, namespace)
-        for position, record in enumerate(records if kind == self._settings.kinds.clusters else ()):
-            if references := self._references.get(record[:2]):
+        is_cluster = kind == self._settings.kinds.clusters
+        for position, record in enumerate(records):
+            if is_cluster and (references := self._references.get((record.namespace, record.name))):
                 manifest = self._files.manifest(kind, record.namespace, record.name)
-                records[position] = read_record(
-                    kind, record.namespace, manifest | {"spec": manifest["spec"] | references}
-                )
+                completed = manifest | {"spec": manifest["spec"] | references}
+                records[position] = read_record(kind, record.namespace, completed)
         for (its_kind, its_namespace, _), expanded in self._expanded.items():
-            if (expanded.group, its_kind) == kind[:2] and namespace in ("", its_namespace):
+            if (expanded.group, its_kind) == (kind.group, kind.name) and namespace in ("", its_namespace):
                 record = read_record(kind, its_namespace, expanded.manifest)
                 if isinstance(record.value, Resource) and any(write.doubt for write in expanded.writes):
                     record = record._replace(value=_InDoubt(**structs.asdict(record.value), expanded=expanded))  # type: ignore[arg-type]
@@ -112,7 +113,8 @@ class WithTopologies:
                 zones = [] if REGION in group.template.labels else self._zone_findings[group_id]
                 findings = with_accepted((*worker.findings, *group.findings, *zones), group.state.group.annotations)
                 groups[group_id] = structs.replace(group, findings=findings)
-                uncertain |= {group_id: doubtful} if doubtful else {}
+                if doubtful:
+                    uncertain[group_id] = doubtful
             elif group_id in left_out:
                 self.findings += (Reported(group_id, finding) for finding in worker.findings)
         return structs.replace(fleet, groups=groups, left_out=left_out), uncertain
@@ -149,10 +151,8 @@ class WithTopologies:
         self.not_worked_out.remove(summary)
         expansion = Expansion(self._files, cluster, cluster_class)
         yield from expansion.findings
-        for field, reference in (
-            ("infrastructureRef", summary.infrastructure),
-            ("controlPlaneRef", summary.control_plane),
-        ):
+        written = {"infrastructureRef": summary.infrastructure, "controlPlaneRef": summary.control_plane}
+        for field, reference in written.items():
             if self._find(summary, reference):
                 expansion.cluster_objects.pop(field, None)
         self._references[summary.namespace, summary.name] = {
@@ -168,7 +168,8 @@ class WithTopologies:
             group = self._free_id(GroupId(kind, summary.namespace, f"{summary.name}-{entry.name}"), summary.name)
             worker = self._workers[str(group)] = expansion.worker(group, entry, at)
             self._zone_findings[str(group)] = list(check_zones(entry, at, region))
-            expanded += worker[:3] if isinstance(worker, Worker) else ()
+            if isinstance(worker, Worker):
+                expanded += worker.group, worker.machine, worker.bootstrap
         self._expanded |= {(each.kind, summary.namespace, each.name): each for each in expanded if each}
 
     def _entries(self, summary: Cluster, cluster: ClassCluster) -> Iterator[tuple[str, Entry, Place]]:

@@ -90,12 +90,16 @@ def printed(value: Any) -> str:
     if isinstance(value, float):
         number = Decimal(repr(value)).normalize()
         return f"{number:f}" if -4 <= number.adjusted() < 6 else f"{value:.{len(number.as_tuple().digits) - 1}e}"
-    return "<nil>" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return "<nil>"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _typed(function: Callable[..., Any], *types: type) -> Callable[..., Any]:
+    """Makes the function accept only arguments of exactly these types. `object` stands for any type."""
+
     def checked(*arguments: Any) -> Any:
-        if tuple(map(type, arguments)) != types:
+        if any(wanted not in (object, type(each)) for wanted, each in zip(types, arguments, strict=True)):
             raise TypeError
         return function(*arguments)
 
@@ -207,7 +211,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "default": lambda fallback, value=None: value or fallback,
     "empty": operator.not_,
     "coalesce": lambda *values: next(filter(None, values), None),
-    "ternary": lambda yes, no, condition: {(bool, True): yes, (bool, False): no}[type(condition), condition],
+    "ternary": _typed(lambda yes, no, condition: yes if condition else no, object, object, bool),
     "quote": lambda *values: " ".join(_quoted(value) for value in values if value is not None),
     "squote": lambda *values: " ".join(f"'{printed(value)}'" for value in values if value is not None),
     "toString": printed,
@@ -229,7 +233,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "splitList": _typed(lambda separator, text: text.split(separator), str, str),
     "join": _join,
     "list": lambda *items: list(items),
-    "append": lambda items, item: list.__add__(items, [item]),
+    "append": _typed(lambda items, item: [*items, item], list, object),
     "first": _typed(lambda items: items[0] if items else None, list),
     "last": _typed(lambda items: items[-1] if items else None, list),
     "has": lambda item, items: (type(item), item) in [(type(each), each) for each in list.copy(items or [])],

@@ -6,6 +6,7 @@ from typing import Any
 
 from provider.kube.yaml_documents import load_documents
 from provider.model.errors import FileError
+from provider.topology.objects import children
 from provider.topology.template_functions import (
     FUNCTIONS,
     MAX_TEXT,
@@ -27,7 +28,7 @@ from provider.topology.template_syntax import (
 )
 
 MAX_STEPS = 200_000
-# These functions copy a generated name without looking into it, and those below turn it into other unknown text.
+# _COPIES_NAMES pass a generated name on without looking into it. _RESHAPES_NAMES turn it into other unknown text.
 _COPYING = "print printf quote squote toString toJson indent nindent join list append first last dict default coalesce"
 _COPIES_NAMES = {*_COPYING.split(), "not", "empty", "ternary"}
 _RESHAPES_NAMES = {"upper", "lower", "trim", "trimAll", "trimPrefix", "trimSuffix", "trunc", "replace"}
@@ -127,7 +128,7 @@ class _Run:
             raise NotUnderstoodError(f"uses {variable}, which only a live cluster knows")
         try:
             return FUNCTIONS[name](*arguments)
-        except (TypeError, ValueError, KeyError, OverflowError):
+        except (TypeError, ValueError, OverflowError):
             raise NotUnderstoodError(f"has a template whose arguments to {name} are not understood") from None
 
     def _operand(self, operand: Literal | Function | Lookup, scope: Scope) -> Any:
@@ -149,7 +150,7 @@ class _Run:
         self._steps += 1 + (len(value) // 16 if isinstance(value, str) else 0)
         if self._steps > MAX_STEPS or (isinstance(value, str) and len(value) > MAX_TEXT):
             raise NotUnderstoodError(f"has a template that takes more than {MAX_STEPS:,} steps")
-        for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        for _, item in children(value):
             self._counted(item)
         return value
 

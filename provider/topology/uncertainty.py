@@ -1,6 +1,5 @@
 """Marks the values of a predicted node that depend on a patch or a template whose result is not known."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, get_args
 
@@ -19,7 +18,7 @@ from provider.topology.expansion import Worker
 from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject
 from provider.topology.template_functions import generated_in
 
-_PARTS = ("labels", "taints", "resources")
+_ARCH_KEYS = (ARCH, DEPRECATED_TWIN[ARCH])
 _SET_BY_KUBELET = (CPU, MEMORY, DISK, PODS)
 # These findings point at no field of a template, so their code decides which doubts may have caused them.
 _ABOUT_THE_MACHINE = (Code.UNKNOWN_SIZE, Code.UNKNOWN_GPUS, Code.NO_SINGLE_ZONE)
@@ -30,6 +29,7 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
     """Adds a finding for each doubt, and lowers those findings that a doubtful value may have caused."""
     group, named = _without_generated_names(group, worker)
     own = [expanded for expanded in (worker.machine, worker.bootstrap) if expanded]
+    own_doubts = {write.doubt for expanded in own for write in expanded.writes}
     objects = [*own, *worker.of_cluster]
     doubts = dict.fromkeys(write.doubt for expanded in objects for write in expanded.writes if write.doubt)
     if not doubts:
@@ -38,17 +38,14 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
     relevant = {doubt for doubt in doubts if not doubt.only_a_name or _name_is_read(group, worker, doubt)}
     for doubt in doubts:
         effect, finding = _Effects(worker, {doubt} & relevant).uncertain(group, doubt.cause), doubt.finding
-        if any(effect[1:]):
+        if effect.labels or effect.taints or effect.resources:
             effects.append(effect)
             findings.append(structs.replace(finding, message=f"{finding.message}. So these are uncertain: {effect}"))
         elif finding.severity is not Severity.INFO:
             findings.append(finding)
-        elif finding.code is Code.UNCERTAIN_PATCH and any(
-            w.doubt == doubt for expanded in own for w in expanded.writes
-        ):
-            findings.append(
-                structs.replace(finding, message=f"{finding.message}. It changes nothing that is predicted")
-            )
+        elif finding.code is Code.UNCERTAIN_PATCH and doubt in own_doubts:
+            message = f"{finding.message}. It changes nothing that is predicted"
+            findings.append(structs.replace(finding, message=message))
     combined = _Effects(worker, relevant)
     uncertain = combined.uncertain(group, ", ".join(dict.fromkeys(effect.cause for effect in effects)))
     uncertain = uncertain._replace(labels=uncertain.labels.union(named.labels if named else ()))
@@ -67,7 +64,7 @@ def mark(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]
 def _name_is_read(group: NodeGroup, worker: Worker, doubt: Doubt) -> bool:
     """The placeholder for a generated name is invalid wherever the prediction reads it, so it causes a finding."""
     effects = _Effects(worker, {doubt})
-    return any(generated_in(each.message) or effects.affects(each.place, False) for each in group.findings)
+    return any(generated_in(each.message) or effects.affects(each.place) for each in group.findings)
 
 
 def _without_generated_names(group: NodeGroup, worker: Worker) -> tuple[NodeGroup, Uncertain | None]:
@@ -87,9 +84,8 @@ def _without_generated_names(group: NodeGroup, worker: Worker) -> tuple[NodeGrou
     kept = [f for f in group.findings if f.code is not Code.BAD_NODE_SETTING or f.place not in named.values()]
     message = f"the pool's name is generated, so only a live cluster can tell the labels {', '.join(named)}"
     findings = (*kept, info(Code.NEEDS_LIVE_CLUSTER, message))
-    return structs.replace(group, findings=findings), Uncertain(
-        "a generated name", frozenset(named), frozenset(), frozenset()
-    )
+    uncertain = Uncertain("a generated name", frozenset(named), frozenset(), frozenset())
+    return structs.replace(group, findings=findings), uncertain
 
 
 class _Effects:
@@ -107,7 +103,7 @@ class _Effects:
             key
             for key, label in template.labels.items()
             if key != HOSTNAME
-            and self.affects(label.source, "labels" in (self._machine if key in _spellings(ARCH) else open_parts))
+            and self.affects(label.source, "labels" in (self._machine if key in _ARCH_KEYS else open_parts))
         }
         zone = template.label(ZONE)
         if REGION in labels and zone not in group.state.group.template.failure_domains:  # Zone names include it.
@@ -133,7 +129,7 @@ class _Effects:
         if finding.code is Code.INVALID_ZONE and (region := group.template.labels.get(REGION)):
             # A region that the Cluster itself names is no placeholder.
             place = place_of(region.source)
-            if place and self.affects(place, False):
+            if place and self.affects(place):
                 return self._objects[place.kind, place.name].origin(place.path).kind != "Cluster"
         if finding.code in _ABOUT_THE_MACHINE:
             return "resources" in self._machine
@@ -143,9 +139,9 @@ class _Effects:
             return "resources" in self._machine
         if finding.code is Code.GPU_LABEL_MISSING:
             return "labels" in self._machine | self._bootstrap
-        return self.affects(finding.place, False)
+        return self.affects(finding.place)
 
-    def affects(self, at: Place | str | None, otherwise: bool) -> bool:
+    def affects(self, at: Place | str | None, otherwise: bool = False) -> bool:
         """Whether a doubt covers the field. `otherwise` is the answer for a value from no field, such as a default."""
         if (place := place_of(at)) is None:
             return otherwise
@@ -158,30 +154,27 @@ class _Effects:
         A field whose name contains "labels" or "taints" changes only those. Any other field can change labels and
         resources, and in a bootstrap template also taints, through the kubelet's flags.
         """
+        if expanded is None:
+            return set()
+        others = {"labels", "resources"}
+        if expanded.group.startswith("bootstrap."):
+            others.add("taints")
         parts: set[str] = set()
-        for keys in {keys for shape in (expanded.shapes_read if expanded else ()) for keys in _fields(shape)}:
-            if expanded and not self._doubts.isdisjoint(expanded.doubts((*INNER_SPEC, *keys))):
-                named = {part for part in _PARTS[:2] if part in "".join(map(str, keys)).lower()}
-                parts |= named or set(_PARTS if expanded.group.startswith("bootstrap.") else _PARTS[::2])
+        for keys in {keys for shape in expanded.shapes_read for keys in _fields(shape)}:
+            if not self._doubts.isdisjoint(expanded.doubts((*INNER_SPEC, *keys))):
+                named = {part for part in ("labels", "taints") if part in "".join(map(str, keys)).lower()}
+                parts |= named or others
         return parts
 
 
 @cache
 def _fields(shape: Any) -> tuple[Keys, ...]:
-    return tuple(_leaves(shape))
-
-
-def _leaves(shape: Any) -> Iterator[Keys]:
+    """The keys of each field of a struct, followed down into the structs that it holds."""
     options = get_args(shape) if type(None) in get_args(shape) else (shape,)
     inner = [f for o in options if isinstance(o, type) and issubclass(o, Struct) for f in structs.fields(o)]
-    for field in inner:
-        yield from ((field.encode_name, *keys) for keys in _leaves(field.type))
     if not inner:
-        yield ()
-
-
-def _spellings(key: str) -> tuple[str, str]:
-    return key, DEPRECATED_TWIN[key]
+        return ((),)
+    return tuple((field.encode_name, *keys) for field in inner for keys in _fields(field.type))
 
 
 def _lowered(finding: Finding, cause: str) -> Finding:
