@@ -10,8 +10,7 @@ from typing import NamedTuple
 from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.capi.nodes import SCALE_DOWN_DISABLED, Node
 from provider.drain.eviction import Eviction, eviction_of
-from provider.drain.hosts import Host, HostIndex, HostSet, members, union
-from provider.drain.neighbours import Neighbours
+from provider.drain.hosts import Host, HostIndex, HostSet, Neighbours, members, union
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.workloads import BUDGETS, CSI_NODES, Budget, PodIndex, Workloads
 from provider.fit.candidates import candidates
