@@ -19,7 +19,7 @@ class Requirement(Fields, frozen=True, cache_hash=True):
     values: tuple[str, ...] = ()
 
     def matches(self, value: str | None) -> bool:
-        """`value` is None if the label is absent. The requirement must have no `fault`."""
+        """`value` is None if the label is absent. Gt and Lt match nothing unless both sides are whole numbers."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -29,7 +29,7 @@ class Requirement(Fields, frozen=True, cache_hash=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        if value is None or not _is_integer(value):
+        if value is None or not (self.values and _is_integer(self.values[0]) and _is_integer(value)):
             return False
         return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
 

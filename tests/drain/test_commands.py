@@ -314,3 +314,17 @@ def test_it_finds_its_autoscaler_and_answers_the_rest_without_a_permission(world
         "floor": (False, ["at-min"]),
         "scratch": (False, ["not-judged"]),
     }
+
+
+@pytest.mark.parametrize("values", [[], ["many"]])
+def test_a_selector_that_compares_with_no_number_selects_no_pod(values):
+    scene = Scene()
+    scene.node("a")
+    scene.node("spare", None)
+    scene.pod("api", "a", metadata={"labels": {"shard": "3"}})
+    scene.budget("api", 0, {"matchExpressions": [{"key": "shard", "operator": "Gt", "values": values}]})
+
+    result = run_on(scene.manifests(), "why", "--node", "a")
+
+    assert result.status == 0
+    assert "can go" in result.out
