@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -107,7 +108,8 @@ class Patcher:
             write = Write(keys, within(at, "valueFrom", "template"), inputs=inputs)
             return evaluate(source.template, self._data), write
         if operation.value is not None:
-            return operation.value, Write(keys, within(at, "value"))
+            # Other workers get this value too, and older releases of jsonpatch insert it without a copy.
+            return deepcopy(operation.value), Write(keys, within(at, "value"))
         name, *rest = keys_of(source.variable, self._data) or ("a value",)
         given = self._variables.get(str(name))
         value = given.value if given else None

@@ -82,6 +82,17 @@ def test_a_class_in_another_namespace(tmp_path):
     assert offline(objects, tmp_path).fleet.groups[A].template.label(INSTANCE_TYPE) == "m6i.xlarge"
 
 
+def test_a_patch_of_one_worker_class_does_not_reach_another_through_a_shared_value(tmp_path):
+    everyone, gpu = ({"key": key, "effect": "NoSchedule"} for key in ("everyone", "gpu"))
+    patches = [
+        patch("all", KUBEADM, operation(f"{REGISTRATION}/taints", value=[everyone])),
+        patch("gpu", KUBEADM, operation(f"{REGISTRATION}/taints/-", value=gpu), classes=["gpu"]),
+    ]
+    objects = repository(entry("a"), entry("b", **{"class": "gpu"}), patches=patches, others=["gpu"])
+
+    assert [taint.key for taint, _ in offline(objects, tmp_path).fleet.groups[A].template.taints] == ["everyone"]
+
+
 DISK = variable("disk", type="object", required=False, properties={"size": {"type": "integer", "minimum": 8}})
 BAD_ARGUMENT = {"name": "kube-reserved", "value": "cpu=lots"}
 IP_FAMILY = patch("p", MACHINE, operation(f"{SPEC}/family", variable="builtin.cluster.network.ipFamily"))
