@@ -7,17 +7,7 @@ from msgspec import field
 
 from provider.catalogues.azure import CATALOGUE
 from provider.clouds import azure
-from provider.clouds.contract import (
-    INSTANCE_FIELDS,
-    Cloud,
-    Inputs,
-    PoolCopy,
-    Spec,
-    Variants,
-    drop_fields,
-    field_setter,
-    set_root_volume,
-)
+from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, field_setter, set_root_volume
 from provider.clouds.services import (
     UNBOUNDED,
     add_default_labels,
@@ -231,7 +221,6 @@ def place_pool(spec: Spec, copy: PoolCopy, name_field: str = "name") -> None:
 
 CLOUD = Cloud(
     _describe,
-    ignored_fields=INSTANCE_FIELDS,
     size_fields=("sku",),
     catalogue=CATALOGUE,
     variants=Variants(field_setter("sku"), set_spot, tied_to_type=("spotMaxPrice",), place_pool=place_pool),

@@ -5,7 +5,7 @@ from typing import cast
 from provider.catalogues.azure import CATALOGUE
 from provider.clouds.aks import Network, Pool, describe_pool, label_cluster, place_pool, set_spot
 from provider.clouds.azure import FAILURES
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, PoolCopy, Spec, Variants
+from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants
 from provider.clouds.services import note_own_autoscaler
 from provider.kube.objects import Fields, Identity
 from provider.model.findings import ignored_setting
@@ -97,7 +97,6 @@ def _place_pool(spec: Spec, copy: PoolCopy) -> None:
 
 CLOUD = Cloud(
     _describe,
-    ignored_fields=INSTANCE_FIELDS,
     catalogue=CATALOGUE,
     variants=Variants(
         lambda spec, name: _agent_pool(spec)["spec"].update(vmSize=name),

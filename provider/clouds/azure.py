@@ -10,7 +10,6 @@ from provider.capi.machines import InfraMachine
 from provider.capi.resources import Resource
 from provider.catalogues.azure import CATALOGUE, GPU_SIZE, constrained_vcpus
 from provider.clouds.contract import (
-    INSTANCE_FIELDS,
     Cloud,
     FailureRules,
     Inputs,
@@ -205,6 +204,7 @@ FAILURES = FailureRules(read_failure, _quota_scope, _quota_family, "SubnetIsFull
 MACHINES = Cloud(
     _describe_machines,
     placement_fields=("failureDomain", "subnetName", "networkInterfaces"),
+    ignored_fields=(),
     reports_size=True,
     size_fields=("vmSize",),
     catalogue=CATALOGUE,
@@ -217,7 +217,6 @@ MACHINES = Cloud(
 )
 SCALE_SET = Cloud(
     _describe_scale_set,
-    ignored_fields=INSTANCE_FIELDS,
     honours_delete_mark=True,
     size_fields=("template.vmSize",),
     catalogue=CATALOGUE,

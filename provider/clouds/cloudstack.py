@@ -2,7 +2,7 @@
 
 import re
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, describe_by_contract
+from provider.clouds.contract import Cloud, Inputs, describe_by_contract
 from provider.kube.objects import Fields
 from provider.model.findings import Code
 from provider.model.labels import INSTANCE_TYPE, ZONE
@@ -61,4 +61,4 @@ def _alphanumeric(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", name)
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, size_fields=("offering", "details"))
+CLOUD = Cloud(_describe, size_fields=("offering", "details"))

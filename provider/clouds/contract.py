@@ -20,8 +20,7 @@ from provider.model.places import Place, field_source
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, parse_amount
 
 INSTANCE_FIELDS = ("providerID", "providerIDList")
-"""The spec fields that controllers write. They are the `ignored_fields` of a kind that is not in the registry.
-The hash in a stored `observed-node` depends on `ignored_fields`, so a kind that is added must keep exactly these."""
+"""The spec fields that controllers write."""
 
 
 class _PoolStatus(Fields, frozen=True):
@@ -183,8 +182,9 @@ class Cloud(NamedTuple):
     describe: Callable[[Inputs], Launch]
     placement_fields: tuple[str, ...] = ()
     """Fields of the template's spec that choose a zone or subnet, and nothing else about the node."""
-    ignored_fields: tuple[str, ...] = ()
-    """Fields that say nothing about the node."""
+    ignored_fields: tuple[str, ...] = INSTANCE_FIELDS
+    """Fields that say nothing about the node. The hash in a stored `observed-node` depends on them, so each kind must
+    keep what it was released with. For a kind that is new to the registry, that is the default."""
     reports_size: bool = False
     """Its controller is known to write a size to the template's status."""
     honours_delete_mark: bool = False

@@ -112,6 +112,7 @@ def _set_spot(spec: Spec, spot: bool) -> None:
 CLOUD = Cloud(
     _describe,
     placement_fields=("subnet",),
+    ignored_fields=(),
     size_fields=("instanceType", "guestAccelerators"),
     catalogue=CATALOGUE,
     variants=Variants(field_setter("instanceType"), _set_spot, tied_to_type=("guestAccelerators", "rootDeviceType")),

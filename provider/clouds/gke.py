@@ -8,16 +8,7 @@ from msgspec import field
 from provider.capi.resources import Resource
 from provider.catalogues.gcp import CATALOGUE, TPU
 from provider.clouds import gcp
-from provider.clouds.contract import (
-    INSTANCE_FIELDS,
-    Cloud,
-    Inputs,
-    PoolCopy,
-    Spec,
-    Variants,
-    drop_fields,
-    set_root_volume,
-)
+from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, set_root_volume
 from provider.clouds.services import (
     UNBOUNDED,
     add_default_labels,
@@ -244,7 +235,6 @@ def _place_pool(spec: Spec, copy: PoolCopy) -> None:
 
 CLOUD = Cloud(
     _describe,
-    ignored_fields=INSTANCE_FIELDS,
     size_fields=("instanceType", "machineType"),
     catalogue=CATALOGUE,
     variants=Variants(_set_type, _set_spot, tied_to_type=("diskType", "localSsdCount"), place_pool=_place_pool),

@@ -1,6 +1,6 @@
 """Cluster API Provider Harvester, whose templates state their size."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, describe_by_contract, set_size
+from provider.clouds.contract import Cloud, Inputs, Zones, describe_by_contract, set_size
 from provider.kube.objects import Fields
 from provider.model.machine import Launch, Sourced
 from provider.model.quantity import DISK, MIB
@@ -32,4 +32,4 @@ def _describe(inputs: Inputs) -> Launch:
     return launch
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, zones=Zones.IF_LISTED)
+CLOUD = Cloud(_describe, zones=Zones.IF_LISTED)

@@ -1,6 +1,6 @@
 """Cluster API Provider Hetzner. A failure domain is a location, which a Node shows as its region."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Variants, describe_by_contract, field_setter
+from provider.clouds.contract import Cloud, Inputs, Variants, describe_by_contract, field_setter
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, INSTANCE_TYPE, REGION
 from provider.model.machine import Launch, Sourced
@@ -42,7 +42,6 @@ def _describe(inputs: Inputs) -> Launch:
 
 CLOUD = Cloud(
     _describe,
-    ignored_fields=INSTANCE_FIELDS,
     reports_size=True,
     size_fields=("type",),
     variants=Variants(field_setter("type")),

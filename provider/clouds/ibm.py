@@ -4,7 +4,7 @@ import re
 
 from msgspec import field
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, reported_hardware, set_root_volume, set_size
+from provider.clouds.contract import Cloud, Inputs, Zones, reported_hardware, set_root_volume, set_size
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH
 from provider.model.machine import Launch, Placement, Sourced
@@ -55,14 +55,12 @@ def _describe_vpc(inputs: Inputs) -> Launch:
 
 POWER_VS = Cloud(
     _describe_power,
-    ignored_fields=INSTANCE_FIELDS,
     reports_size=True,
     size_fields=("processors", "memoryGiB"),
     zones=Zones.NOT_BY_FAILURE_DOMAIN,
 )
 VPC = Cloud(
     _describe_vpc,
-    ignored_fields=INSTANCE_FIELDS,
     reports_size=True,
     size_fields=("profile",),
     zones=Zones.NOT_BY_FAILURE_DOMAIN,

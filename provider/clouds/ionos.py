@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, reported_hardware, set_root_volume, set_size
+from provider.clouds.contract import Cloud, Inputs, Zones, reported_hardware, set_root_volume, set_size
 from provider.kube.objects import Fields
 from provider.model.machine import Launch, Placement
 
@@ -26,4 +26,4 @@ def _describe(inputs: Inputs) -> Launch:
     return Launch(Placement(single_zone=spec.availability_zone != "AUTO"), hardware)
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, zones=Zones.NOT_BY_FAILURE_DOMAIN)
+CLOUD = Cloud(_describe, zones=Zones.NOT_BY_FAILURE_DOMAIN)

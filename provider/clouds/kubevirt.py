@@ -1,6 +1,6 @@
 """Cluster API Provider KubeVirt, whose templates hold a whole VirtualMachine."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, reported_hardware, set_size
+from provider.clouds.contract import Cloud, Inputs, Zones, reported_hardware, set_size
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, ZONE
 from provider.model.machine import Hardware, Launch, Placement, Sourced
@@ -103,7 +103,6 @@ def _set_size(inputs: Inputs, hardware: Hardware, domain: _Domain) -> None:
 # Its controller reports only what the spec states, so it never adds a size.
 CLOUD = Cloud(
     _describe,
-    ignored_fields=INSTANCE_FIELDS,
     size_fields=(
         f"{_VM}.instancetype",
         *(f"{_DOMAIN}.{each}" for each in ("cpu", "memory", "resources", "devices.gpus")),

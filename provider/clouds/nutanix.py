@@ -1,6 +1,6 @@
 """Cluster API Provider Nutanix, whose templates state their size."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, describe_by_contract, set_size
+from provider.clouds.contract import Cloud, Inputs, Zones, describe_by_contract, set_size
 from provider.kube.objects import Fields
 from provider.model.labels import INSTANCE_TYPE
 from provider.model.machine import Launch, Sourced
@@ -32,7 +32,6 @@ def _describe(inputs: Inputs) -> Launch:
 # Its controller reports only what the spec states, so it never adds a size.
 CLOUD = Cloud(
     _describe,
-    ignored_fields=INSTANCE_FIELDS,
     size_fields=("vcpuSockets", "vcpusPerSocket", "memorySize", "gpus"),
     zones=Zones.IF_LISTED,
 )

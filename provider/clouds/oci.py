@@ -4,7 +4,7 @@ import re
 
 from msgspec import field
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, describe_by_contract, set_root_volume, set_size
+from provider.clouds.contract import Cloud, Inputs, describe_by_contract, set_root_volume, set_size
 from provider.kube.objects import Fields
 from provider.model.labels import ARCH, INSTANCE_TYPE, ZONE
 from provider.model.machine import Launch, Placement, Sourced
@@ -103,4 +103,4 @@ def _place(inputs: Inputs, placement: Placement) -> None:
             placement.single_zone = True
 
 
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, size_fields=("shape", "shapeConfig"))
+CLOUD = Cloud(_describe, size_fields=("shape", "shapeConfig"))

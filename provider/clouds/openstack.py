@@ -114,6 +114,7 @@ def _set_flavor(spec: Spec, name: str) -> None:
 
 CLOUD = Cloud(
     _describe,
+    ignored_fields=(),
     reports_size=True,
     size_gate="CAPO's feature gate AutoScaleFromZero (EXP_CAPO_AUTOSCALE_FROM_ZERO=true)",
     size_fields=("flavor", "flavorID"),

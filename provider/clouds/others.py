@@ -1,6 +1,6 @@
 """Providers of which we know little more than whether they report a size, and read no field."""
 
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, Zones, describe_by_contract, reported_hardware
+from provider.clouds.contract import Cloud, Inputs, Zones, describe_by_contract, reported_hardware
 from provider.model.machine import Launch, Placement
 
 
@@ -17,7 +17,7 @@ def _describe_in_one_zone(inputs: Inputs) -> Launch:
     return Launch(Placement(single_zone=True, failure_domains=inputs.failure_domains()), reported_hardware(inputs))
 
 
-_BY_CONTRACT = Cloud(describe_by_contract, ignored_fields=INSTANCE_FIELDS, zones=Zones.IF_LISTED)
+_BY_CONTRACT = Cloud(describe_by_contract, zones=Zones.IF_LISTED)
 WITHOUT_FAILURE_DOMAINS = _BY_CONTRACT._replace(describe=_describe_anywhere, zones=Zones.NOT_BY_FAILURE_DOMAIN)
 UNKNOWN = _BY_CONTRACT._replace(known=False)
 CLOUDSCALE = WITHOUT_FAILURE_DOMAINS._replace(describe=_describe_in_one_zone, reports_size=True)

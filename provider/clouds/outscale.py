@@ -2,15 +2,7 @@
 
 import re
 
-from provider.clouds.contract import (
-    INSTANCE_FIELDS,
-    Cloud,
-    Inputs,
-    Zones,
-    describe_by_contract,
-    set_root_volume,
-    set_size,
-)
+from provider.clouds.contract import Cloud, Inputs, Zones, describe_by_contract, set_root_volume, set_size
 from provider.kube.objects import Fields
 from provider.model.machine import Launch
 
@@ -48,4 +40,4 @@ def _describe(inputs: Inputs) -> Launch:
 
 
 # Its controller reports only what the name of a tina type states, so it never adds a size.
-CLOUD = Cloud(_describe, ignored_fields=INSTANCE_FIELDS, zones=Zones.IF_LISTED)
+CLOUD = Cloud(_describe, zones=Zones.IF_LISTED)

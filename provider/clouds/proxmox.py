@@ -50,6 +50,7 @@ def _describe(inputs: Inputs) -> Launch:
 
 CLOUD = Cloud(
     _describe,
+    ignored_fields=(),
     size_fields=("numSockets", "numCores", "memoryMiB"),
     zones=Zones.NOT_BY_FAILURE_DOMAIN,
     later_size_fields=("hardware",),

@@ -49,6 +49,7 @@ def _describe(inputs: Inputs) -> Launch:
 CLOUD = Cloud(
     _describe,
     placement_fields=("failureDomain",),
+    ignored_fields=(),
     size_fields=("numCPUs", "memoryMiB", "pciDevices"),
     zones=Zones.IF_LISTED,
 )

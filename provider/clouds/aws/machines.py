@@ -67,6 +67,7 @@ def _set_spot(spec: Spec, spot: bool) -> None:
 CLOUD = Cloud(
     _describe,
     placement_fields=("subnet", "failureDomain"),
+    ignored_fields=(),
     reports_size=True,
     size_fields=("instanceType",),
     catalogue=CATALOGUE,

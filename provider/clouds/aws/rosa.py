@@ -5,7 +5,7 @@ from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware
 from provider.clouds.aws.network import Network, SubnetSelector
 from provider.clouds.aws.pool_zones import zones_of
-from provider.clouds.contract import INSTANCE_FIELDS, Cloud, Inputs, set_root_volume
+from provider.clouds.contract import Cloud, Inputs, set_root_volume
 from provider.clouds.services import add_labels, note_own_autoscaler, note_unread_failure_domains
 from provider.kube.objects import Fields
 from provider.model.findings import Code, info
@@ -71,6 +71,4 @@ def _place(network: Network, spec: _Spec) -> Placement:
     return placement
 
 
-CLOUD = Cloud(
-    _describe, ignored_fields=INSTANCE_FIELDS, size_fields=("instanceType",), catalogue=CATALOGUE, failures=FAILURES
-)
+CLOUD = Cloud(_describe, size_fields=("instanceType",), catalogue=CATALOGUE, failures=FAILURES)
