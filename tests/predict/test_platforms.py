@@ -146,6 +146,22 @@ def test_an_eks_node_groups_max_pods_follows_the_vpc_cni(control_plane, instance
     assert ("bad-node-setting" in seen.codes) == ("env: [" in str(control_plane))
 
 
+@pytest.mark.parametrize(
+    ("settings", "from_the_nodes_subnet"),
+    [
+        (variables(**{CUSTOM: "false"}), True),
+        (variables(**{CUSTOM: "true"}), False),
+        (variables(**{CUSTOM: "True"}), False),
+        (add_on(f"env:\n  {CUSTOM}: true"), False),
+    ],
+)
+def test_with_custom_networking_pods_take_no_addresses_of_the_nodes_subnet(settings, from_the_nodes_subnet):
+    cluster = {"AWSManagedControlPlane": {"spec": {"region": "us-east-1", **settings}}}
+    seen = offline("AWSMachineTemplate", {"instanceType": "m5.large"}, cluster=cluster)
+
+    assert ("vpc-cni-addresses" in seen.codes) == from_the_nodes_subnet
+
+
 @pytest.mark.parametrize(("name", "pattern"), [("a.b", "default_a_b"), ("n" * 56, "capa_[0-9a-z]{27}")])
 def test_an_eks_node_group_with_no_name_gets_capas(name, pattern):
     machine = manifest(f"{INFRASTRUCTURE}/v1beta2", "AWSManagedMachinePool", name, "default", {"spec": {}})

@@ -4,7 +4,7 @@ import re
 
 from provider.capi.annotations import ADDRESSES_PER_NODE
 from provider.catalogues.aws import CATALOGUE
-from provider.clouds.aws.network import Network
+from provider.clouds.aws.network import CUSTOM_NETWORKING, Network
 from provider.clouds.contract import reported_hardware, set_root_volume
 from provider.clouds.sizes import add_types, catalogue_source
 from provider.kube.objects import Fields
@@ -124,7 +124,7 @@ def offer_windows_addresses(hardware: Hardware, instance: InstanceType | None) -
 def note_vpc_cni(network: Network, placement: Placement, instance: InstanceType | None) -> None:
     """The VPC CNI gives pods addresses of the node's subnet, so a node takes far more than one."""
     settings = network.vpc_cni
-    if settings is None or not instance or settings.get("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG") == "true":
+    if settings is None or not instance or network.cni_switch(CUSTOM_NETWORKING):
         return
     full = instance.interfaces * instance.addresses_per_interface
     targets = [settings.get(name, "") for name in ("MINIMUM_IP_TARGET", "WARM_IP_TARGET")]

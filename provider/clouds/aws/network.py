@@ -18,6 +18,7 @@ EKS_CONTROL_PLANE = "AWSManagedControlPlane"
 ZONE_ID = "topology.k8s.aws/zone-id"
 EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 ASSOCIATION_TAG = "sigs.k8s.io/cluster-api-provider-aws/association"
+CUSTOM_NETWORKING = "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"
 _ANY_REGION = r"[a-z]{2,4}(-[a-z]+)+-\d+"
 
 

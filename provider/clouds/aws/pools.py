@@ -8,7 +8,7 @@ from msgspec import field
 from provider.catalogues.aws import CATALOGUE
 from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware, offer_windows_addresses
-from provider.clouds.aws.network import Network, SubnetSelector
+from provider.clouds.aws.network import CUSTOM_NETWORKING, Network, SubnetSelector
 from provider.clouds.aws.pool_zones import place
 from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, set_root_volume
 from provider.kube.objects import Fields
@@ -149,7 +149,7 @@ def _default_name(namespace: str, name: str) -> str:
 def _cni_pods(network: Network, name: str, instance: InstanceType | None) -> Sourced[int] | None:
     """EKS works a node group's max pods out from the VPC CNI's settings. A prefix holds 16 addresses."""
     prefixes = "" if _XEN_TYPE.match(name) else network.cni_switch("ENABLE_PREFIX_DELEGATION")
-    custom = network.cni_switch("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
+    custom = network.cni_switch(CUSTOM_NETWORKING)
     if not (instance and instance.interfaces and (prefixes or custom)):
         return None
     interfaces = instance.interfaces - 1 if custom else instance.interfaces
