@@ -26,12 +26,12 @@ from provider.model.places import cite
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, NVIDIA_GPU
 
 _AKS = "AKS's reservation"
-_POOL_KEYS = ("agentpool", "kubernetes.azure.com/agentpool")
-_PRIORITY = "kubernetes.azure.com/scalesetpriority"
+_PREFIX = "kubernetes.azure.com/"
+_POOL_KEYS = ("agentpool", f"{_PREFIX}agentpool")
 _CPU_BANDS = ((1000, 600), (1000, 400), (2000, 200), (UNBOUNDED, 100))
+# The disk of a pool that sets no size, by the least millicores that get it.
 _DEFAULT_DISK_GIB = ((64_000, 1024), (16_000, 512), (8000, 256), (0, 128))
 _OVERHEAD = MemoryOverhead(0.0175, 140 * MIB)
-_PREFIX = "kubernetes.azure.com/"
 _CLUSTER_LABELS = tuple(
     _PREFIX + name for name in ("cluster", "azure-cni-overlay", "ebpf-dataplane", "network-policy", "podnetwork-type")
 )
@@ -131,25 +131,28 @@ def describe_pool(
     if not pool.availability_zones:
         note_unread_failure_domains(inputs, source("availabilityZones"))
     # AKS accepts a size in upper or lower case. CAPZ's own machines need the exact spelling.
-    hardware = azure.describe_size(inputs, size._replace(value=CATALOGUE.spelling(size.value)), _OVERHEAD)
-    hardware.labels |= {INSTANCE_TYPE: size} if size.value else {}
+    exact_size = CATALOGUE.spelling(size.value)
+    hardware = azure.describe_size(inputs, Sourced(exact_size, size.source), _OVERHEAD)
+    if size.value:
+        hardware.labels[INSTANCE_TYPE] = size
     hardware.spot = pool.scale_set_priority == "Spot"
     add_labels(hardware, pool.node_labels, source("nodeLabels"))
-    add_labels(hardware, dict.fromkeys(_POOL_KEYS, name.value) if name.value else {}, name.source)
+    if name.value:
+        hardware.labels |= dict.fromkeys(_POOL_KEYS, name)
     if pool.mode:
-        add_labels(hardware, {"kubernetes.azure.com/mode": pool.mode.lower()}, source("mode"))
+        add_labels(hardware, {f"{_PREFIX}mode": pool.mode.lower()}, source("mode"))
     if NVIDIA_GPU in hardware.advertised:
-        add_labels(hardware, {"kubernetes.azure.com/accelerator": "nvidia"}, size.source)
+        add_labels(hardware, {f"{_PREFIX}accelerator": "nvidia"}, size.source)
     if pool.os_type:
         add_labels(hardware, {OS: pool.os_type.lower()}, source("osType"))
-    _add_own_labels(hardware, pool, source, CATALOGUE.spelling(size.value))
+    _add_own_labels(hardware, pool, source, exact_size)
     _set_disk(hardware, pool, source)
     pods = Sourced(pool.max_pods, source("maxPods")) if pool.max_pods > 0 else default_pods
     kubelet = _kubelet(hardware, pods, version)
     if pool.os_type == "Windows":
         kubelet.system_reserved[MEMORY] = Sourced(2 * GIB, f"{_AKS} for Windows")
     if hardware.spot:
-        add_service_taint(hardware, kubelet, _PRIORITY, "spot", source("scaleSetPriority"))
+        add_service_taint(hardware, kubelet, f"{_PREFIX}scalesetpriority", "spot", source("scaleSetPriority"))
     launch = Launch(placement, hardware, kubelet=kubelet, has_machines=False)
     if pool.mode == "System":
         mode = source("mode")
@@ -158,7 +161,10 @@ def describe_pool(
 
 
 def label_cluster(hardware: Hardware, node_resource_group: str, parts: tuple[str, str, str], source: str) -> None:
-    """AKS's system DaemonSets select this label. `parts` are the resource group, the cluster's name and its region."""
+    """Adds the label with the name of the nodes' resource group, which AKS's system DaemonSets select.
+
+    If no name is given, AKS makes one from `parts`: the cluster's resource group, name and region.
+    """
     name = node_resource_group or ("_".join(("MC", *parts)) if all(parts) else "")
     if re.fullmatch(r"[A-Za-z0-9][-A-Za-z0-9_.]*", name):
         add_default_labels(hardware, {f"{_PREFIX}cluster": name[:63].rstrip("-_.")}, source)
@@ -170,9 +176,11 @@ def _add_own_labels(hardware: Hardware, pool: Pool, source: Callable[[str], str]
     labels = {f"{_PREFIX}os-sku": image if image.startswith("Windows") else image.rstrip("0123456789")}
     if image in _WINDOWS_BUILDS:
         labels[_WINDOWS_BUILD] = _WINDOWS_BUILDS[image]
+    add_default_labels(hardware, {f"{_PREFIX}role": "agent"}, "AKS's default")
     if pool.os_sku:
         add_labels(hardware, labels, source("osSKU"))
-    add_default_labels(hardware, {f"{_PREFIX}role": "agent"} | ({} if pool.os_sku else labels), "AKS's default")
+    else:
+        add_default_labels(hardware, labels, "AKS's default")
     storage = {"storageprofile": pool.os_disk_type.lower()} if pool.os_disk_type else {}
     if pool.os_disk_type == "Managed" and size:
         storage["storagetier"] = "Premium_LRS" if _PREMIUM_STORAGE_SIZE.match(size) else "Standard_LRS"

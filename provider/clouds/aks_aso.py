@@ -39,23 +39,26 @@ class _Embedded(Fields, frozen=True):
 class _Embedding(Fields, frozen=True):
     resources: tuple[_Embedded, ...] = ()
 
-    def find(self, kind: str) -> tuple[_EmbeddedSpec, str]:
-        """The spec of the first resource of this kind, and its field path."""
-        found = ((each.spec, f"resources[{n}].spec.") for n, each in enumerate(self.resources) if each.kind == kind)
-        return next(found, (_EmbeddedSpec(), "resources[]."))
+    def find(self, kind: str) -> tuple[_Embedded, str]:
+        """The first resource of this kind, or else an empty one, and the path of its spec."""
+        found = ((each, f"resources[{n}].spec.") for n, each in enumerate(self.resources) if each.kind == kind)
+        return next(found, (_Embedded(), "resources[]."))
 
 
 def _describe(inputs: Inputs) -> Launch:
-    pool, path = inputs.template.spec(_Embedding).find("ManagedClustersAgentPool")
+    agent_pool, path = inputs.template.spec(_Embedding).find("ManagedClustersAgentPool")
     found = inputs.cluster_object("AzureASOManagedControlPlane")
-    cluster, cluster_path = (found.spec(_Embedding) if found else _Embedding()).find("ManagedCluster")
+    managed_cluster, cluster_path = (found.spec(_Embedding) if found else _Embedding()).find("ManagedCluster")
+    pool, cluster = agent_pool.spec, managed_cluster.spec
 
     def source(field: str) -> str:
         return inputs.template.source(path + field)
 
     if pool.enable_auto_scaling:
         note_own_autoscaler(inputs, f"{path}enableAutoScaling", "set it to false")
-    located = found and cluster.location and Sourced(cluster.location.lower(), found.source(f"{cluster_path}location"))
+    region = None
+    if found and cluster.location:
+        region = Sourced(cluster.location.lower(), found.source(f"{cluster_path}location"))
     network = cluster.network_profile if pool.pod_subnet_reference is None else Network()
     launch = describe_pool(
         inputs,
@@ -63,13 +66,12 @@ def _describe(inputs: Inputs) -> Launch:
         source,
         name=Sourced(pool.azure_name, source("azureName")),
         size=Sourced(pool.vm_size, source("vmSize")),
-        region=located or None,
+        region=region,
         default_pods=network.default_pods,
         version=inputs.group.template.version or cluster.kubernetes_version,
     )
     if found:
-        names = (each.metadata.name for each in found.spec(_Embedding).resources if each.kind == "ManagedCluster")
-        generated = (cluster.owner.name, cluster.azure_name or next(names, ""), cluster.location)
+        generated = (cluster.owner.name, cluster.azure_name or managed_cluster.metadata.name, cluster.location)
         group_source = found.source(f"{cluster_path}nodeResourceGroup")
         label_cluster(launch.hardware, cluster.node_resource_group, generated, group_source)
     if pool.gpu_instance_profile:  # the GPUs are partitioned, and the device plugin's settings name the slices

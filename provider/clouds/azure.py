@@ -120,9 +120,10 @@ def _describe(inputs: Inputs, spec: _MachineSpec, path: str, region: Sourced[str
     placement = place(inputs, region or region_of(cluster), zones, zones_source)
     placement.pinned_by = ("failureDomain",) if spec.failure_domain else ()
     placement.failure_domains = inputs.failure_domains(cluster)
-    first, field_name = (spec.network_interfaces[0], "networkInterfaces[0].") if spec.network_interfaces else (spec, "")
-    named = Sourced(first.subnet_name, source(f"{field_name}subnetName"))
-    placement.subnet = named if named.value else Sourced("the node subnet", "CAPZ's default")
+    subnet = Sourced(spec.subnet_name, source("subnetName"))
+    if spec.network_interfaces:
+        subnet = Sourced(spec.network_interfaces[0].subnet_name, source("networkInterfaces[0].subnetName"))
+    placement.subnet = subnet if subnet.value else Sourced("the node subnet", "CAPZ's default")
 
     hardware = describe_size(inputs, Sourced(spec.vm_size, source("vmSize")))
     hardware.spot = spec.spot is not None
@@ -139,7 +140,7 @@ def region_of(holder: Resource | None) -> Sourced[str] | None:
 
 
 def place(inputs: Inputs, region: Sourced[str] | None, zones: Sequence[str], source: str) -> Placement:
-    """Azure numbers its zones. A Node's label has the region in front."""
+    """Azure's zones are numbers. A Node's zone label puts the region in front, as in eastus-1."""
     placement = Placement(zone_keys=(_DISK_ZONE,), domain_pattern=r"\d")
     zone = inputs.only_zone(placement, zones, source, '"1"')
     if region:
@@ -192,7 +193,7 @@ def _quota_family(size: str) -> str | None:
 
 
 def _set_spot(spec: Spec, spot: bool) -> None:
-    """By default an evicted VM would only be deallocated, and keep its disk and its place in the quota."""
+    """Sets evictionPolicy, since by default an evicted VM is only deallocated, and keeps its disk and its quota."""
     if spot:
         drop_fields(spec, "capacityReservationGroupID")
         spec.setdefault("spotVMOptions", {"evictionPolicy": "Delete"})

@@ -32,6 +32,8 @@ def failure_domain_place(group: Scalable) -> Place:
 
 
 class Inputs(NamedTuple):
+    """What a provider's `describe` reads, and the list that it adds its findings to."""
+
     view: View
     group: Scalable
     cluster: Cluster | None
@@ -41,8 +43,7 @@ class Inputs(NamedTuple):
     @property
     def failure_domains_source(self) -> str:
         group = self.group.id
-        field = failure_domain_place(self.group).path
-        return field_source(group.kind, group.name, field)
+        return field_source(group.kind, group.name, failure_domain_place(self.group).path)
 
     def failure_domain(self) -> Sourced[str] | None:
         """The group's failure domain, if it has exactly one."""
@@ -77,7 +78,7 @@ class Inputs(NamedTuple):
         return own or (self.cluster.failure_domains if self.cluster else ())
 
     def check_zone(self, placement: Placement, zone: Sourced[str], example: str) -> bool:
-        """Whether the failure domain's name is one that the cloud could know."""
+        """Whether the name fits `placement.domain_pattern`. If not, the group is marked as unable to launch."""
         if re.fullmatch(placement.domain_pattern, zone.value):
             return True
         message = f"{zone.source} is {zone.value!r}, which is no zone of the region; use a name such as {example}"
@@ -92,7 +93,7 @@ class Inputs(NamedTuple):
         return Sourced(zones[0], source) if placement.single_zone else None
 
     def note_no_zone(self, why: str) -> None:
-        """Replaces the usual `no-single-zone` warning for a provider that cannot follow its advice."""
+        """Replaces the usual `no-single-zone` warning where its advice, to set a failureDomain, would not help."""
         self.findings.append(
             info(Code.NO_SINGLE_ZONE, f"it has no zone label: {why}", failure_domain_place(self.group))
         )
@@ -106,14 +107,14 @@ Spec = dict[str, Any]
 
 
 class PoolCopy(NamedTuple):
-    """What one copy of a provider's pool must be."""
+    """The name, zone and max size of one copy of a provider's pool."""
 
     name: str
     zone: str
     max_size: int
 
     def short_name(self, length: int) -> str:
-        """Letters and digits only, for a service with short names. It is released: another would replace the pool."""
+        """A name of only letters and digits. Never change how it is computed, since a new name replaces the pool."""
         stem = re.sub(r"^[0-9]+", "", re.sub(r"[^a-z0-9]", "", self.name)) or "p"
         return (stem[: max(length - 8, 1)] + digest(self.name))[:length]
 
@@ -132,8 +133,13 @@ class Variants(NamedTuple):
     """For a pool's kind: gives the copy its own name, zone and limits. Raises ValueError if it cannot be copied."""
 
     def tied_in(self, spec: Spec) -> list[str]:
-        paths = ((path, *path.partition(".")) for path in self.tied_to_type)
-        return [path for path, outer, _, inner in paths if outer in spec and (not inner or inner in spec[outer])]
+        """The paths of `tied_to_type` that this spec sets."""
+        found = []
+        for path in self.tied_to_type:
+            outer, _, inner = path.partition(".")
+            if outer in spec and (not inner or inner in spec[outer]):
+                found.append(path)
+        return found
 
 
 def field_setter(name: str) -> Callable[[Spec, str], None]:
@@ -156,15 +162,17 @@ class FailureRules(NamedTuple):
     full_subnet_code: str = ""
 
     def classify(self, failure: LaunchFailure) -> tuple[FailureClass, QuotaScope]:
-        """The scope has a meaning only for a quota."""
+        """The failure's class, and the scope of its quota. The scope means nothing for the other classes."""
         if not failure.out_of_resources:
             return FailureClass.OTHER, QuotaScope.FAMILY
         if scope := self.quota_scope(failure):
             return FailureClass.QUOTA, scope
-        return FailureClass.SUBNET if failure.code == self.full_subnet_code else FailureClass.STOCK, QuotaScope.FAMILY
+        if failure.code == self.full_subnet_code:
+            return FailureClass.SUBNET, QuotaScope.FAMILY
+        return FailureClass.STOCK, QuotaScope.FAMILY
 
     def family_of(self, machine_type: str) -> str:
-        """A name of an unknown form is a family by itself."""
+        """The type's quota family. A type whose name is not recognised is a family of its own."""
         return self.quota_family(machine_type.lower()) or machine_type.lower()
 
 
@@ -175,10 +183,12 @@ class Zones(Enum):
     IF_LISTED = auto()
     """Only where the Cluster lists failure domains, as on premises, where they must be set up first."""
     NOT_BY_FAILURE_DOMAIN = auto()
-    """The provider never reads it."""
+    """The provider never reads failureDomain."""
 
 
 class Cloud(NamedTuple):
+    """How to read and edit one kind of machine template or pool."""
+
     describe: Callable[[Inputs], Launch]
     placement_fields: tuple[str, ...] = ()
     """Fields of the template's spec that choose a zone or subnet, and nothing else about the node."""
@@ -186,7 +196,7 @@ class Cloud(NamedTuple):
     """Fields that say nothing about the node. The hash in a stored `observed-node` depends on them, so each kind must
     keep what it was released with. For a kind that is new to the registry, that is the default."""
     reports_size: bool = False
-    """Its controller is known to write a size to the template's status."""
+    """The provider's controller is known to write a size to the template's status."""
     honours_delete_mark: bool = False
     """When a pool shrinks, the Machine marked delete-machine is known to be the one that goes."""
     size_fields: tuple[str, ...] = ()
@@ -201,7 +211,7 @@ class Cloud(NamedTuple):
     size_gate: str = ""
     """How to turn on the reporting of sizes, if that is off by default."""
     later_size_fields: tuple[str, ...] = ()
-    """Like `size_fields`, but counted only where they are set, so that the hashes in `observed-node` stay valid."""
+    """Size fields added after the kind's release. They are hashed only where set, so that stored hashes stay valid."""
 
 
 class _NodeInfo(Fields, frozen=True):

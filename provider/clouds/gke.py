@@ -26,13 +26,13 @@ from provider.model.machine import Hardware, KubeletSettings, Launch, MemoryOver
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB, NVIDIA_GPU
 
 _GKE = "GKE's reservation"
-_POOL = "cloud.google.com/gke-nodepool"
+_PREFIX = "cloud.google.com/"
+_POOL = f"{_PREFIX}gke-nodepool"
 _DEFAULT_TYPE = Sourced("e2-medium", "GKE's default type")
 _DEFAULT_DISK_GIB = 100
 _NAME_LENGTH = 39
 _CPU_BANDS = ((1000, 600), (1000, 100), (2000, 50), (UNBOUNDED, 25))
 _SHARED_CORE = re.compile(r"e2-(custom-)?(micro|small|medium)\b")
-_PREFIX = "cloud.google.com/"
 _WORKLOAD_IDENTITY_LABELS = ("iam.gke.io/gke-metadata-server-enabled", f"{_PREFIX}gke-netd-ready")
 # GKE's system DaemonSets select these, and which of them a node has follows from the cluster's add-ons.
 _ADD_ON_LABELS = (
@@ -108,6 +108,7 @@ def _describe(inputs: Inputs) -> Launch:
     name = next((each for each in names if each.value), _DEFAULT_TYPE)
     hardware = gcp.describe_type(inputs, name)
     hardware.spot = spec.spot or spec.preemptible
+    # Of these three sizes, the last one that is set wins.
     set_root_volume(hardware, _DEFAULT_DISK_GIB, "GKE's default disk size")
     set_root_volume(hardware, spec.disk_size_gb, source("diskSizeGb"))
     set_root_volume(hardware, spec.disk, source("diskSizeGB"))
@@ -115,7 +116,7 @@ def _describe(inputs: Inputs) -> Launch:
     add_labels(hardware, {_POOL: spec.node_pool_name or inputs.template.name}, source("nodePoolName"))
     for market, chosen in (("spot", spec.spot), ("preemptible", spec.preemptible)):
         if chosen:
-            add_labels(hardware, {f"cloud.google.com/gke-{market}": "true"}, source(market))
+            add_labels(hardware, {f"{_PREFIX}gke-{market}": "true"}, source(market))
 
     control_plane = inputs.cluster_object("GCPManagedControlPlane")
     _add_own_labels(inputs, spec, hardware, name, control_plane)
@@ -201,11 +202,11 @@ def _mark_special_hardware(hardware: Hardware, kubelet: KubeletSettings, name: S
         kubelet.taints.append(Sourced(Taint(resource, "present", "NoSchedule"), name.source))
     for prefix, model in _GPU_MODELS.items():
         if name.value.startswith(prefix):
-            add_labels(hardware, {"cloud.google.com/gke-accelerator": model}, name.source)
+            add_labels(hardware, {f"{_PREFIX}gke-accelerator": model}, name.source)
 
 
 def _kubelet(hardware: Hardware, name: str) -> KubeletSettings:
-    """Pools created at 1.37 or later reserve less. An upgraded one does not, and no field tells the two apart."""
+    """The reservations before 1.37. A newer pool reserves less, but no field tells it from an upgraded one."""
     kubelet = KubeletSettings(eviction={MEMORY: Sourced(100 * MIB, _GKE), DISK: Sourced(0.1, _GKE)})
     disk = hardware.advertised[DISK].value
     reserved = {DISK: math.ceil(min(disk // 2, 6 * GIB + disk * 35 // 100, 100 * GIB) / GIB) * GIB}

@@ -25,12 +25,12 @@ def _describe(inputs: Inputs) -> Launch:
     placement.varying_keys = (_CSI_LOCATION,)
     location = inputs.failure_domain()
     if not location and (cluster := inputs.cluster_object("HetznerCluster")):
-        # Each machine takes one of the cluster's, by a hash of its name.
+        # Each machine gets one of the cluster's locations, chosen by a hash of its name.
         placement.failure_domains = inputs.failure_domains(cluster) or cluster.spec(_ClusterSpec).control_plane_regions
         location = inputs.only_zone(placement, placement.failure_domains, cluster.source("controlPlaneRegions"), "fsn1")
     if location and inputs.check_zone(placement, location, "fsn1"):
         placement.labels |= {REGION: location, _CSI_LOCATION: location}
-    # The provider writes Hetzner's GiB with the suffix G.
+    # The provider reports memory with the suffix G, although the number is in GiB.
     if (memory := launch.hardware.advertised.get(MEMORY)) and memory.value % 10**9 == 0:
         launch.hardware.advertised[MEMORY] = Sourced(memory.value // 10**9 * GIB, memory.source)
     if name := inputs.template.spec(_Spec).type:

@@ -100,7 +100,7 @@ def _set_size(inputs: Inputs, hardware: Hardware, domain: _Domain) -> None:
     set_size(hardware, vcpus or int(domain.cpu is not None), cpu_source, memory // MIB, memory_source)
 
 
-# Its controller reports only what the spec states, so it never adds a size.
+# `reports_size` stays off, since the controller's status only repeats what the spec states.
 CLOUD = Cloud(
     _describe,
     size_fields=(

@@ -29,7 +29,7 @@ def _describe(inputs: Inputs) -> Launch:
     return launch
 
 
-# Its controller reports only what the spec states, so it never adds a size.
+# `reports_size` stays off, since the controller's status only repeats what the spec states.
 CLOUD = Cloud(
     _describe,
     size_fields=("vcpuSockets", "vcpusPerSocket", "memorySize", "gpus"),

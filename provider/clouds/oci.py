@@ -9,7 +9,6 @@ from provider.kube.objects import Fields
 from provider.model.labels import ARCH, INSTANCE_TYPE, ZONE
 from provider.model.machine import Launch, Placement, Sourced
 from provider.model.places import cite
-from provider.model.quantity import GIB, MIB
 
 _ARM = re.compile(r"\.(Standard\.A\d+|Ampere|GB\d+)\b")
 _X86 = re.compile(r"\.((Standard|DenseIO|Optimized|HPC|GPU)\d|[EX]\d+|AMD|Intel|x86|GPU\.[AHLM]\w+)\b")
@@ -25,7 +24,7 @@ _FLEXIBLE_GIB = {
     "VM.Optimized3.Flex": 14,
     "VM.DenseIO.E4.Flex": 16,
 }
-# The name of a fixed shape ends in its OCPUs. These are the GiB for each, and the most that the family has.
+# The name of a fixed shape ends in its OCPUs. For each family: the GiB per OCPU, and the most GiB of any shape.
 _FIXED_GIB = {
     "VM.Standard1": (7, 112),
     "VM.Standard2": (15, 320),
@@ -63,11 +62,13 @@ def _describe(inputs: Inputs) -> Launch:
     hardware.accelerated = ".GPU" in spec.shape
     if spec.shape:
         hardware.labels[INSTANCE_TYPE] = Sourced(spec.shape, source("shape"))
-    if _ARM.search(spec.shape) or _X86.search(spec.shape):
-        hardware.labels.setdefault(ARCH, Sourced("arm64" if _ARM.search(spec.shape) else "amd64", source("shape")))
+    if _ARM.search(spec.shape):
+        hardware.labels.setdefault(ARCH, Sourced("arm64", source("shape")))
+    elif _X86.search(spec.shape):
+        hardware.labels.setdefault(ARCH, Sourced("amd64", source("shape")))
     ocpus, gib = _size(inputs, spec)
     vcpus = ocpus.value if _ONE_VCPU_PER_OCPU.search(spec.shape) else 2 * ocpus.value
-    set_size(hardware, vcpus, ocpus.source, gib.value * GIB // MIB, gib.source)
+    set_size(hardware, vcpus, ocpus.source, gib.value * 1024, gib.source)
     set_root_volume(hardware, inputs.amount("bootVolumeSizeInGBs", spec.disk), source("bootVolumeSizeInGBs"))
     return launch
 
@@ -81,9 +82,8 @@ def _size(inputs: Inputs, spec: _Spec) -> tuple[Sourced[int], Sourced[int]]:
         return Sourced(int(count), source("shape")), Sourced(min(int(count) * each, most), source("shape"))
     ocpus = Sourced(inputs.amount("shapeConfig.ocpus", config.ocpus), source("shapeConfig.ocpus"))
     if config.memory:
-        return ocpus, Sourced(
-            inputs.amount("shapeConfig.memoryInGBs", config.memory), source("shapeConfig.memoryInGBs")
-        )
+        gib = inputs.amount("shapeConfig.memoryInGBs", config.memory)
+        return ocpus, Sourced(gib, source("shapeConfig.memoryInGBs"))
     default = cite(f"OCI's default memory for {source('shape')}", source("shape"))
     return ocpus, Sourced(ocpus.value * _FLEXIBLE_GIB.get(spec.shape, 0), default)
 

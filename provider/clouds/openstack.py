@@ -23,7 +23,7 @@ from provider.model.machine import Launch, LaunchFailure, Placement, Sourced
 from provider.model.quantity import DISK
 
 _CINDER_ZONE = "topology.cinder.csi.openstack.org/zone"
-# Nova and Neutron send prose, not codes.
+# Nova and Neutron send prose, not codes. A row has a pattern, our code for it, and whether resources ran out.
 _FAILURES = (
     (r"no valid host", "NoValidHost", True),
     (r"quota exceeded|overquota|exceeds? .{0,40}quota|VolumeLimitExceeded", "QuotaExceeded", True),
@@ -97,8 +97,8 @@ def read_failure(machine: InfraMachine) -> LaunchFailure | None:
             if re.search(pattern, message, re.IGNORECASE):
                 return LaunchFailure(code, message, out_of_resources)
     # A server in Nova's ERROR state does not come back, whatever the reason.
-    for message in failure_messages(machine, "InstanceStateError"):
-        return LaunchFailure("InstanceStateError", message or "the server is in error state", False)
+    if errors := failure_messages(machine, "InstanceStateError"):
+        return LaunchFailure("InstanceStateError", errors[0] or "the server is in error state", False)
     return None
 
 

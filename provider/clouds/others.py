@@ -1,4 +1,4 @@
-"""Providers of which we know little more than whether they report a size, and read no field."""
+"""Providers whose own template fields are not read. Only their status and their use of failure domains are known."""
 
 from provider.clouds.contract import Cloud, Inputs, Zones, describe_by_contract, reported_hardware
 from provider.model.machine import Launch, Placement
@@ -26,5 +26,5 @@ DOCKER = _BY_CONTRACT._replace(reports_size=True)
 DOCKER_POOL = _BY_CONTRACT._replace(honours_delete_mark=True)
 LINODE = WITHOUT_FAILURE_DOMAINS._replace(describe=_describe_without_zones, size_fields=("type",))
 METAL3 = _BY_CONTRACT._replace(size_fields=("hostSelector",))
-# With no failureDomain, a machine is in the first zone of its region.
+# On Scaleway, a machine with no failureDomain is in the first zone of its region.
 SCALEWAY = _BY_CONTRACT._replace(describe=_describe_in_one_zone, zones=Zones.BY_FAILURE_DOMAIN)

@@ -31,7 +31,8 @@ class _Spec(Fields, frozen=True):
 def _describe(inputs: Inputs) -> Launch:
     source, vm = inputs.template.source, inputs.template.spec(_Spec).node.vm
     launch = describe_by_contract(inputs)
-    launch.placement.single_zone |= len(vm.subregion_names) == 1 if vm.subregion_names else bool(vm.subregion_name)
+    one_subregion = len(vm.subregion_names) == 1 if vm.subregion_names else bool(vm.subregion_name)
+    launch.placement.single_zone |= one_subregion
     if size := _TINA.fullmatch(vm.vm_type):
         type_source = source("node.vm.vmType")
         set_size(launch.hardware, int(size[1]), type_source, int(size[2]) * 1024, type_source)
@@ -39,5 +40,5 @@ def _describe(inputs: Inputs) -> Launch:
     return launch
 
 
-# Its controller reports only what the name of a tina type states, so it never adds a size.
+# `reports_size` stays off, since the controller's status only repeats what the name of a tina type states.
 CLOUD = Cloud(_describe, zones=Zones.IF_LISTED)

@@ -16,7 +16,7 @@ class _Disks(Fields, frozen=True):
 
 
 class _Hardware(Fields, frozen=True):
-    """That of k8s-proxmox, with its CRD's defaults."""
+    """The size as k8s-proxmox states it, with the defaults of its CRD."""
 
     cpu: int = 2
     sockets: int = 1

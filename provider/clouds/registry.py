@@ -7,6 +7,8 @@ import re
 from functools import cache
 from pkgutil import resolve_name
 
+from msgspec.structs import replace
+
 from provider.capi.last_failure import FailureClass, QuotaScope
 from provider.capi.machines import InfraMachine, Machine
 from provider.clouds.contract import Cloud, Variants
@@ -56,13 +58,13 @@ _MESSAGE_LENGTH = 600
 
 
 def cloud_for(template_kind: str, api_group: str = "") -> Cloud:
-    """A row for `Kind.group` comes before one for the kind alone."""
+    """A row for `Kind.group` wins over one for the kind alone."""
     row = _BY_TEMPLATE_KIND.get(f"{template_kind}.{api_group}") or _BY_TEMPLATE_KIND.get(template_kind)
     return _load(row or "others:UNKNOWN")
 
 
 def launch_failure(machine: Machine, infrastructure: InfraMachine | None) -> LaunchFailure | None:
-    """Why a Machine without a Node will not get one. Passing errors are no failure."""
+    """Why a Machine without a Node will not get one. Transient errors do not count."""
     failure = None
     if machine.infrastructure and infrastructure:
         failure = cloud_for(f"{machine.infrastructure.kind}Template").failures.read(infrastructure)
@@ -71,7 +73,7 @@ def launch_failure(machine: Machine, infrastructure: InfraMachine | None) -> Lau
             reason = reporter.failure_reason
             code = reason if re.fullmatch(r"[A-Za-z][\w.]{0,62}", reason) else "ProvisioningFailed"
             failure = LaunchFailure(code, reporter.failure_message or reason, code == "InsufficientResources")
-    return failure and LaunchFailure(failure.code, failure.message[:_MESSAGE_LENGTH], failure.out_of_resources)
+    return replace(failure, message=failure.message[:_MESSAGE_LENGTH]) if failure else None
 
 
 def variants_by_kind() -> dict[str, Variants]:

@@ -13,6 +13,7 @@ _MEMORY_BANDS: Bands = ((4, 2500), (4, 2000), (8, 1000), (112, 600), (UNBOUNDED,
 
 
 def by_bands(amount: int, bands: Bands) -> int:
+    """The reserved part of `amount`, computed like a tax with brackets."""
     reserved = 0
     for width, share in bands:
         reserved += min(amount, width) * share // 10_000

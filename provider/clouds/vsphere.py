@@ -8,7 +8,7 @@ from provider.model.labels import OS
 from provider.model.machine import Launch, Sourced
 from provider.model.places import cite
 
-# What CAPV's code does. Its API's comments promise the VM template's values.
+# CAPV's code uses these two, although its API documentation says that the VM template's values apply.
 _LEAST_CPUS = 2
 _DEFAULT_MEMORY_MIB = 2048
 _NVIDIA = 0x10DE

@@ -1,4 +1,4 @@
-"""What the names of a zone and a region tell, where the cloud is not known."""
+"""Tells from their names alone, without knowing the cloud, that a zone is not in a region."""
 
 import re
 

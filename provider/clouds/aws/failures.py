@@ -50,9 +50,9 @@ _MISCONFIGURED = (
     "OptInRequired",
     "PendingVerification",
 )
-# The code's place in the messages of the Go SDK v2 and v1. The prose after it may name other codes.
+# Finds the error code in a message of the Go SDK v2 or v1. The prose after it may name other codes.
 _CODE = re.compile(r"(?:api error|failed to run instance:) ([A-Z][\w.]+):")
-# What CAPA itself finds before it calls RunInstances. It has no codes for these.
+# Errors that CAPA finds before it calls RunInstances. They have no codes, so these names are ours.
 _BEFORE_LAUNCH = (
     (r"no (public )?subnets available|post-filtering failed", "NoUsableSubnet"),
     (r"found no AMIs|cannot look up eks-optimized image|SSM parameter returned with nil value", "NoAMI"),

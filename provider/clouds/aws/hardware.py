@@ -11,7 +11,7 @@ from provider.kube.objects import Fields
 from provider.model.ec2 import InstanceType, OfferingQuery, PriceQuery, SpotPriceQuery, TypeQuery
 from provider.model.findings import Code, info, warning
 from provider.model.labels import ARCH, INSTANCE_TYPE, OS, ZONE
-from provider.model.machine import Hardware, Placement, Sourced
+from provider.model.machine import Hardware, Placement, Sourced, plain
 from provider.model.places import annotation_place, cite
 from provider.model.quantity import GIB
 
@@ -62,14 +62,10 @@ def describe_hardware(
 
 
 def add_prices(network: Network, placement: Placement, hardware: Hardware) -> None:
-    name, system, zone = (
-        hardware.labels.get(INSTANCE_TYPE),
-        hardware.labels.get(OS),
-        placement.labels.get(ZONE),
-    )
+    name, zone = hardware.labels.get(INSTANCE_TYPE), placement.labels.get(ZONE)
     if not (name and network.region) or network.region.startswith("cn-"):  # AWS states China's prices in yuan
         return
-    view, windows = network.inputs.view, bool(system and system.value == "windows")
+    view, windows = network.inputs.view, plain(hardware.labels).get(OS) == "windows"
     if on_demand := view.fact(PriceQuery(network.region, name.value, windows)).value:
         hardware.on_demand_price = Sourced(on_demand, "AWS Pricing GetProducts")
     if hardware.spot and (prices := view.fact(SpotPriceQuery(network.region, name.value, windows)).value):
@@ -130,7 +126,7 @@ def note_vpc_cni(network: Network, placement: Placement, instance: InstanceType 
     targets = [settings.get(name, "") for name in ("MINIMUM_IP_TARGET", "WARM_IP_TARGET")]
     numbers = [int(text) for text in targets if text.isdecimal() and len(text) < 6]
     first = min(full, max(numbers) + 1 if numbers else 2 * instance.addresses_per_interface)
-    if not first:
+    if not first or ADDRESSES_PER_NODE in network.inputs.group.annotations:
         return
     message = f"the VPC CNI takes about {first} subnet addresses per node from its first pod, and {full} when full"
     if placement.subnet and (free := placement.free_addresses) is not None:
@@ -139,5 +135,4 @@ def note_vpc_cni(network: Network, placement: Placement, instance: InstanceType 
             f"or {free // full} full ones"
         )
     message += f". Set {ADDRESSES_PER_NODE} to have maxSize follow that"
-    if ADDRESSES_PER_NODE not in network.inputs.group.annotations:
-        network.inputs.findings.append(info(Code.VPC_CNI_ADDRESSES, message, annotation_place(ADDRESSES_PER_NODE)))
+    network.inputs.findings.append(info(Code.VPC_CNI_ADDRESSES, message, annotation_place(ADDRESSES_PER_NODE)))

@@ -16,7 +16,7 @@ from provider.clouds.aws.subnets import place
 from provider.clouds.contract import Cloud, Inputs, Spec, Variants, drop_fields, field_setter
 from provider.model.findings import Code, warning
 from provider.model.labels import OS
-from provider.model.machine import Launch, Sourced
+from provider.model.machine import Launch, Sourced, plain
 
 _EFA = "vpc.amazonaws.com/efa"
 _INTERRUPTIBLE = "cluster.x-k8s.io/interruptible"
@@ -39,11 +39,11 @@ def _describe(inputs: Inputs) -> Launch:
     hardware, instance = describe_hardware(network, placement, types, spec)
     add_prices(network, placement, hardware)
     note_vpc_cni(network, placement, instance)
-    if network.is_eks and (system := hardware.labels.get(OS)) and system.value == "windows":
+    if network.is_eks and plain(hardware.labels).get(OS) == "windows":
         offer_windows_addresses(hardware, instance)
-    if spec.network_interface_type == "efa" and instance and instance.efa:  # CAPA makes just one
+    if spec.network_interface_type == "efa" and instance and instance.efa:  # CAPA creates only one EFA interface
         hardware.advertised[_EFA] = Sourced(1, template.source("networkInterfaceType"))
-    if spec.spot_market_options is not None:  # marketType alone does not make CAPA report it
+    if spec.spot_market_options is not None:  # with marketType alone, CAPA does not set this label
         hardware.labels[_INTERRUPTIBLE] = Sourced("", template.source("spotMarketOptions"))
     if spec.failure_domain:
         message = (

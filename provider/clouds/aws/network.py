@@ -19,6 +19,7 @@ ZONE_ID = "topology.k8s.aws/zone-id"
 EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 ASSOCIATION_TAG = "sigs.k8s.io/cluster-api-provider-aws/association"
 CUSTOM_NETWORKING = "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"
+POD_SUBNET = "a pod subnet (tagged association=secondary)"
 _ANY_REGION = r"[a-z]{2,4}(-[a-z]+)+-\d+"
 
 
@@ -47,7 +48,7 @@ class ListedSubnet(Fields, frozen=True):
     def unusable_because(self, *, public: bool) -> str:
         """Why CAPA skips this subnet for a machine that names none. It is empty if the subnet is usable."""
         if is_pod_subnet(self.tags):
-            return "a pod subnet (tagged association=secondary)"
+            return POD_SUBNET
         if self.zone_type in ("local-zone", "wavelength-zone"):
             return f"in a {self.zone_type}, which only subnet.id or subnet.filters reach"
         if bool(self.is_public) != public:
@@ -100,13 +101,14 @@ class Network:
         self.vpc = spec.network.vpc.id
         self.subnets = spec.network.subnets
         self.reconciled = any(subnet.availability_zone for subnet in self.subnets)
+        """Whether CAPA has begun to fill in the subnets' zones."""
         self.is_eks = self._object is not None and self._object.kind == EKS_CONTROL_PLANE
         runs_cni = self.is_eks and not spec.vpc_cni.disable
         self._cni = self._cni_settings(spec) if runs_cni else {}
         self.vpc_cni = plain(self._cni) if runs_cni else None
         """The VPC CNI's settings, if the cluster runs it."""
         self.same_account = spec.identity_ref.kind in ("", "AWSClusterControllerIdentity")
-        """Zone names mean different zones in different accounts, so EC2's answers may not apply."""
+        """Whether our credentials are for the cluster's account. A zone's name means another zone in each account."""
 
     def _cni_settings(self, spec: _Spec) -> dict[str, Sourced[str]]:
         """CAPA writes `vpcCni.env` to the DaemonSet itself, so it wins over the add-on's configuration."""
@@ -135,6 +137,7 @@ class Network:
         return next((subnet for subnet in self.subnets if subnet.real_id == subnet_id), None)
 
     def describe(self, selector: SubnetSelector) -> Fact[tuple[Subnet, ...]]:
+        """Asks EC2 for the matching subnets. Finding one of the cluster's proves that the account is the same."""
         if not self.region:
             return Fact(problem="the region is unknown")
         fact = self.inputs.view.fact(SubnetQuery(self.region, selector.id, selector.filters))

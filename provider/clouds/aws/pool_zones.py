@@ -7,7 +7,7 @@ from provider.model.machine import Placement, Sourced
 
 
 def place(network: Network, selectors: tuple[SubnetSelector, ...], field: str, named: tuple[str, ...]) -> Placement:
-    """The first that is set of subnets, availabilityZones and failureDomains gives the zones of the pool."""
+    """The pool's zones come from its subnets, or else its availabilityZones, or else its failureDomains."""
     inputs = network.inputs
     placement = network.new_placement()
     if selectors:
@@ -20,14 +20,13 @@ def place(network: Network, selectors: tuple[SubnetSelector, ...], field: str, n
     else:
         zones = {s.availability_zone for s in network.subnets if not s.unusable_because(public=False)} or {""}
         source = network.source("network.subnets")
-    if placement.cannot_launch or not all(
-        network.check_zone(Sourced(z, source), placement) for z in sorted(zones) if z
-    ):
+    known = [Sourced(zone, source) for zone in sorted(zones) if zone]
+    if placement.cannot_launch or not all(network.check_zone(zone, placement) for zone in known):
         return placement
     if zones == {""}:
         inputs.findings.append(info(Code.ZONE_NOT_KNOWN_YET, f"the zones of {source} are not known yet", source))
     elif len(zones) == 1:
-        network.set_zone(placement, Sourced(zones.pop(), source))
+        network.set_zone(placement, known[0])
     return placement
 
 

@@ -11,6 +11,7 @@ from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hard
 from provider.clouds.aws.network import CUSTOM_NETWORKING, Network, SubnetSelector
 from provider.clouds.aws.pool_zones import place
 from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, set_root_volume
+from provider.clouds.services import add_labels
 from provider.kube.objects import Fields
 from provider.model.ec2 import InstanceType
 from provider.model.labels import ARCH, OS, Taint
@@ -74,10 +75,9 @@ def _describe_group(inputs: Inputs) -> Launch:
     network = Network(inputs)
     placement = place(network, spec.subnets, "subnets", spec.availability_zones)
     mixed = spec.mixed_instances_policy
-    names = {o.instance_type: source("mixedInstancesPolicy.overrides") for o in mixed.overrides} or {
-        spec.aws_launch_template.instance_type: source("awsLaunchTemplate.instanceType")
-    }
-    types = [Sourced(name, origin) for name, origin in names.items() if name]
+    names = [each.instance_type for each in mixed.overrides] or [spec.aws_launch_template.instance_type]
+    origin = source("mixedInstancesPolicy.overrides" if mixed.overrides else "awsLaunchTemplate.instanceType")
+    types = [Sourced(name, origin) for name in dict.fromkeys(names) if name]
     hardware, _ = describe_hardware(network, placement, types, spec.aws_launch_template, "awsLaunchTemplate.")
     hardware.spot |= mixed.instances_distribution.on_demand_percentage_above_base_capacity == 0
     add_prices(network, placement, hardware)
@@ -103,9 +103,10 @@ def _describe_managed(inputs: Inputs) -> Launch:
     hardware.cni_pods = _cni_pods(network, types[0].value, instance)
     placement.varying_keys += (_NODE_GROUP,)
     hardware.spot |= spec.capacity_type == "spot"
-    if spec.ami_type.startswith("BOTTLEROCKET"):  # its root volume holds only the system, and diskSize is the other's
+    if spec.ami_type.startswith("BOTTLEROCKET"):  # the kubelet uses the data volume, and diskSize sizes that one
         hardware.advertised.pop(DISK, None)
-        hardware.advertised |= {DISK: hardware.data_volume} if hardware.data_volume else {}
+        if hardware.data_volume:
+            hardware.advertised[DISK] = hardware.data_volume
     set_root_volume(hardware, spec.disk_size, source("diskSize"))
 
     labels = hardware.labels
@@ -122,16 +123,15 @@ def _describe_managed(inputs: Inputs) -> Launch:
     elif re.fullmatch(r"[-.a-z0-9]+", inputs.template.name):  # a ClusterClass's generated name is not known
         default = _default_name(inputs.group.id.namespace, inputs.template.name)
         labels[_NODE_GROUP] = Sourced(default, cite("CAPA's default name", source("eksNodegroupName")))
-    labels |= {key: Sourced(value, source("labels")) for key, value in spec.labels.items()}
+    add_labels(hardware, spec.labels, source("labels"))
     add_prices(network, placement, hardware)
 
     low, high = spec.scaling.min_size, spec.scaling.max_size
+    taints = (Taint(each.key, each.value, _EFFECTS.get(each.effect, each.effect)) for each in spec.taints)
     return Launch(
         placement,
         hardware,
-        taints=tuple(
-            Sourced(Taint(t.key, t.value, _EFFECTS.get(t.effect, t.effect)), source("taints")) for t in spec.taints
-        ),
+        taints=tuple(Sourced(taint, source("taints")) for taint in taints),
         min_size=None if low is None else Sourced(low, source("scaling.minSize")),
         max_size=None if high is None else Sourced(high, source("scaling.maxSize")),
         has_machines=False,
@@ -147,7 +147,7 @@ def _default_name(namespace: str, name: str) -> str:
 
 
 def _cni_pods(network: Network, name: str, instance: InstanceType | None) -> Sourced[int] | None:
-    """EKS works a node group's max pods out from the VPC CNI's settings. A prefix holds 16 addresses."""
+    """EKS computes a node group's max pods from the VPC CNI's settings. A prefix holds 16 addresses."""
     prefixes = "" if _XEN_TYPE.match(name) else network.cni_switch("ENABLE_PREFIX_DELEGATION")
     custom = network.cni_switch(CUSTOM_NETWORKING)
     if not (instance and instance.interfaces and (prefixes or custom)):
@@ -170,7 +170,7 @@ def _set_group_spot(spec: Spec, spot: bool) -> None:
 
 
 def _place(spec: Spec, copy: PoolCopy) -> None:
-    """Subnets would win over the zone."""
+    """Removes the subnets, since they would win over the zone."""
     drop_fields(spec, "subnets", "subnetIDs")
     spec["availabilityZones"] = [copy.zone]
     if "name" in spec.get("awsLaunchTemplate", {}):

@@ -19,7 +19,7 @@ _IGNORED_UP_TO_GIB = 75
 _RESERVED = {CPU: 500, MEMORY: GIB, DISK: GIB}
 
 
-# `imageType: Windows` is no OS: it gives Red Hat's Linux with a Windows licence, for virtual machines.
+# `imageType` is not read: with `Windows`, the node still runs Linux, and has a Windows licence for virtual machines.
 class _Spec(Fields, frozen=True):
     instance_type: str = ""
     availability_zone: str = ""
@@ -52,7 +52,7 @@ def _describe(inputs: Inputs) -> Launch:
 
 
 def _place(network: Network, spec: _Spec) -> Placement:
-    """CAPA sends only the subnet, and then writes its zone back."""
+    """CAPA sends only the subnet to ROSA, and then writes that subnet's zone to `availabilityZone`."""
     source, placement = network.inputs.template.source, network.new_placement()
     placement.single_zone = True
     placement.varying_keys += ("hypershift.openshift.io/nodePool",)

@@ -1,9 +1,9 @@
-"""The subnet, and so the zone, that CAPA will choose for a machine. It never falls back to another."""
+"""The subnet, and so the zone, that CAPA will choose for a machine. CAPA never falls back to another subnet."""
 
 import re
 from fnmatch import fnmatchcase
 
-from provider.clouds.aws.network import ZONE_ID, Network, SubnetSelector, is_pod_subnet
+from provider.clouds.aws.network import POD_SUBNET, ZONE_ID, Network, SubnetSelector, is_pod_subnet
 from provider.clouds.contract import failure_domain_place
 from provider.model.ec2 import Subnet
 from provider.model.findings import Code, info, warning
@@ -53,7 +53,8 @@ def check_filtered_zones(network: Network, placement: Placement, selector: Subne
 def _from_cluster_list(
     network: Network, placement: Placement, zone: Sourced[str] | None, public: bool
 ) -> Sourced[str] | None:
-    chosen = None
+    """With no selector, CAPA takes the first usable subnet in the cluster's list. Returns the zone, if it is known."""
+    chosen, field = None, ""
     passed_over = []
     for position, subnet in enumerate(network.subnets if network.reconciled else ()):
         if zone and subnet.availability_zone != zone.value:
@@ -63,18 +64,15 @@ def _from_cluster_list(
         if reason:
             passed_over.append((subnet.real_id, reason))
         else:
-            chosen = subnet
-            placement.subnet = Sourced(subnet.real_id, network.source(f"network.subnets[{position}]"))
+            chosen, field = subnet, f"network.subnets[{position}]"
+            placement.subnet = Sourced(subnet.real_id, network.source(field))
     placement.passed_over = tuple(passed_over)
 
-    if chosen and chosen.availability_zone and placement.subnet:
+    if chosen and chosen.availability_zone:
         described = network.describe(SubnetSelector(chosen.real_id))
         for found in described.value or ():
             _take_from_ec2(placement, found, current=not described.problem)
-        return zone or Sourced(
-            chosen.availability_zone,
-            network.source(f"network.subnets[{network.subnets.index(chosen)}].availabilityZone"),
-        )
+        return zone or Sourced(chosen.availability_zone, network.source(f"{field}.availabilityZone"))
     # CAPA fills in each subnet's zone and isPublic. Until then, a file that lacks them is not wrong.
     unknown_kind = public and all(subnet.is_public is None for subnet in network.subnets)
     if not network.reconciled or unknown_kind or any(not subnet.availability_zone for subnet in network.subnets):
@@ -93,23 +91,21 @@ def _from_cluster_list(
     at = zone.source if zone else network.source("network.subnets")
     if in_reach and all(is_pod_subnet(subnet.tags) for subnet in in_reach):
         names = ", ".join(subnet.real_id for subnet in in_reach)
-        network.inputs.mark_unlaunchable(
-            placement, Code.POD_SUBNETS_ONLY, f"{where} has only pod subnets ({names}); add a node subnet", at
-        )
+        message = f"{where} has only pod subnets ({names}); add a node subnet"
+        network.inputs.mark_unlaunchable(placement, Code.POD_SUBNETS_ONLY, message, at)
     else:
-        network.inputs.mark_unlaunchable(
-            placement,
-            Code.NO_USABLE_SUBNET,
+        message = (
             f"{network.source('network.subnets')} has no {'public' if public else 'private'} node subnet that "
-            f"CAPA would use for {where}; add one, or choose another zone",
-            at,
+            f"CAPA would use for {where}; add one, or choose another zone"
         )
+        network.inputs.mark_unlaunchable(placement, Code.NO_USABLE_SUBNET, message, at)
     return zone
 
 
 def _by_selector(
     network: Network, placement: Placement, selector: SubnetSelector, zone: Sourced[str] | None, public: bool
 ) -> Sourced[str] | None:
+    """Chooses among the subnets that match `subnet.id` or `subnet.filters`. Returns the zone, if it is known."""
     findings = network.inputs.findings
     source = network.inputs.template.source("subnet.id" if selector.id else "subnet.filters")
     described = network.describe(selector)
@@ -187,7 +183,7 @@ def _dropped_because(network: Network, subnet: Subnet, zone: Sourced[str] | None
     listed = network.listed(subnet.id)
     if public and any(each.is_public is not None for each in network.subnets) and not (listed and listed.is_public):
         return "not listed as public in the cluster, and publicIP is set"
-    return "a pod subnet (tagged association=secondary)" if is_pod_subnet(subnet.tags) else ""
+    return POD_SUBNET if is_pod_subnet(subnet.tags) else ""
 
 
 def _report_no_subnet(
