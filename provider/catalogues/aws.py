@@ -1,12 +1,11 @@
-"""EC2's instance types. The CLI prints what the API answers, so `sync` reads live answers with this too."""
+"""EC2's instance types. The CLI prints what the API answers, so `sync` parses live answers with this module too."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from provider.catalogues.contract import Catalogue
-from provider.catalogues.prices import PriceList
+from provider.catalogues.contract import Catalogue, PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
@@ -58,7 +57,7 @@ def _read_listing(listing: Any) -> Iterator[tuple[str, MachineType]]:
 
 
 def on_demand_amounts(product: dict[str, Any]) -> list[float]:
-    """The hourly prices in one product of the Price List API. Reserved capacity has one of 0, which is left out."""
+    """The hourly prices in one product of the Price List API. The price 0 of reserved capacity is left out."""
     amounts = (
         float(amount)
         for term in product.get("terms", {}).get("OnDemand", {}).values()

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from provider.catalogues.contract import Catalogue
-from provider.catalogues.prices import PriceList
+from provider.catalogues.contract import Catalogue, PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
@@ -15,7 +14,7 @@ _CONSTRAINED = re.compile(r"Standard_[A-Z]+\d{1,4}-([1-9]\d{0,3})(?!\d)", re.IGN
 # Azure's list counts accelerators as GPUs whatever they are. Only the name tells the maker.
 _AMD = re.compile(r"Standard_(NG|NV\d+a[a-z]*_v4$)|_(MI\d+X?|V\d{3})_")
 GPU_SIZE = re.compile(r"Standard_N(?![PM])")
-"""NP has FPGAs, and NM video encoders."""
+"""The N series have GPUs, except NP (FPGAs) and NM (video encoders)."""
 _PRICE_REGION = "eastus"
 _PRICE_URL = (
     "https://prices.azure.com/api/retail/prices"

@@ -1,22 +1,64 @@
-"""What a catalogue is, and the form of its data.
+"""A cloud's machine types and their list prices, and the format of the two data files that hold them.
 
-A data file starts with `#` lines that credit and date it. Each other line is one type, in this order, with `-` for
-what is not known and trailing blanks left off:
+Each file starts with `#` lines that credit it, and then has one row for each type. In a row of sizes, `-` stands for
+what is not known, and is left off at the end:
 
     name  vCPUs  MiB  architecture  resource=count,...  interfaces  addresses-per-interface  efa
+
+A row of prices names a region only if the type has no price in the cloud's reference region:
+
+    name  price  year-month  region
 """
 
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from provider.catalogues.prices import PriceList
 from provider.model.machine import MachineType
 
 _LONGEST_NAME = 100
 _LEAST_SAVING = 0.01
+
+
+class ListPrice(NamedTuple):
+    hourly: float
+    month: str
+    """When this figure was read from the cloud's list."""
+    region: str
+
+
+class PriceList(NamedTuple):
+    """A cloud's list prices: on demand, for Linux, in US dollars an hour."""
+
+    file_name: str
+    region: str
+    origin: str
+    """Where to get a current listing."""
+    read_listing: Callable[[BinaryIO], Iterator[tuple[str, float]]]
+    """Yields the types of the listing that have an on-demand Linux price in the region."""
+    from_name: Callable[[str], ListPrice | None] = lambda _: None
+    """Prices a custom type, which is in no list, by the size that its name states."""
+
+    @property
+    def path(self) -> Path:
+        return Path(__file__).with_name(self.file_name)
+
+    def find(self, name: str) -> ListPrice | None:
+        """The name must be exact."""
+        return _find_price(self, name)
+
+    def rows(self) -> dict[str, ListPrice]:
+        return dict(map(self.parse_row, _rows(self.path)))
+
+    def parse_row(self, line: str) -> tuple[str, ListPrice]:
+        name, hourly, month, region = [*line.split(), self.region][:4]
+        return name, ListPrice(float(hourly), month, region)
+
+    def format_row(self, name: str, price: ListPrice) -> str:
+        row = f"{name} {price.hourly:.6g} {price.month}"
+        return row if price.region == self.region else f"{row} {price.region}"
 
 
 class Catalogue(NamedTuple):
@@ -32,7 +74,7 @@ class Catalogue(NamedTuple):
     burstable: str = "(?!)"
     """A pattern for the start of the names of types that cannot use their cores all the time."""
     niche: str = "(?!)"
-    """The same for types that are no substitute for others, because they are retired or made for one purpose."""
+    """A pattern like `burstable`, for types that are never suggested, because they are retired or for one purpose."""
 
     @property
     def path(self) -> Path:
@@ -77,32 +119,44 @@ def format_row(name: str, found: MachineType) -> str:
     return " ".join(str(field or "-") for field in fields).rstrip(" -")
 
 
+def _rows(path: Path) -> list[str]:
+    return [line for line in _text(path).splitlines() if not line.startswith("#")]
+
+
 @cache
 def _text(path: Path) -> str:
     """The file stays text, since a fleet needs few of its rows and parsing them all takes ten times the memory."""
     return path.read_text(encoding="utf-8")
 
 
+def _find_row(path: Path, name: str) -> str:
+    """The row of this type, or an empty string."""
+    text = _text(path)
+    start = text.find(f"\n{name} ") + 1 if re.fullmatch(r"[\w.-]+", name) else 0
+    return text[start : text.index("\n", start)] if start else ""
+
+
+@lru_cache(maxsize=1024)
+def _find_price(prices: PriceList, name: str) -> ListPrice | None:
+    row = _find_row(prices.path, name)
+    return prices.parse_row(row)[1] if row else prices.from_name(name)
+
+
 @lru_cache(maxsize=1024)
 def _find(catalogue: Catalogue, name: str) -> MachineType | None:
-    if not re.fullmatch(r"[\w.-]+", name):
-        return None
-    text = _text(catalogue.path)
-    start = text.find(f"\n{name} ") + 1
-    return parse_row(text[start : text.index("\n", start)])[1] if start else catalogue.from_name(catalogue, name)
+    row = _find_row(catalogue.path, name)
+    return parse_row(row)[1] if row else catalogue.from_name(catalogue, name)
 
 
 @cache
 def _substitutes(catalogue: Catalogue) -> list[tuple[float, str, MachineType]]:
     """The types that may be suggested, the cheapest first."""
-    prices = catalogue.prices
-    listed = (
-        {name: price.hourly for name, price in prices.rows().items() if price.region == prices.region} if prices else {}
-    )
-    types = (parse_row(line) for line in _text(catalogue.path).splitlines() if not line.startswith("#"))
+    if not (prices := catalogue.prices):
+        return []
+    listed = {name: price.hourly for name, price in prices.rows().items() if price.region == prices.region}
     return sorted(
         (listed[name], name, found)
-        for name, found in types
+        for name, found in map(parse_row, _rows(catalogue.path))
         if name in listed and not found.devices and not re.match(catalogue.niche, name)
     )
 

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from provider.catalogues.contract import Catalogue
-from provider.catalogues.prices import ListPrice, PriceList
+from provider.catalogues.contract import Catalogue, ListPrice, PriceList
 from provider.model.machine import MachineType
 from provider.model.quantity import NVIDIA_GPU
 
@@ -28,7 +27,7 @@ _CUSTOM_RATES_MONTH = "2026-08"
 
 
 def _custom_type(catalogue: Catalogue, name: str) -> MachineType | None:
-    """Its architecture is that of its series, and its GPUs are those of the standard type with as many vCPUs."""
+    """A custom type has the architecture of its series, and the GPUs of the standard type with as many vCPUs."""
     if not (custom := _CUSTOM.fullmatch(name)):
         return None
     series, vcpus = custom[1] or "n1", int(custom[2] or _SHARED_CORE_VCPUS)

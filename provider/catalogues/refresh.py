@@ -12,8 +12,7 @@ from typing import BinaryIO
 import click
 
 from provider.catalogues import aws, azure, gcp
-from provider.catalogues.contract import Catalogue, format_row, parse_row
-from provider.catalogues.prices import ListPrice, PriceList
+from provider.catalogues.contract import Catalogue, ListPrice, PriceList, format_row, parse_row
 from provider.model.machine import MachineType
 
 CATALOGUES = {each.cloud.lower(): each for each in (aws.CATALOGUE, azure.CATALOGUE, gcp.CATALOGUE)}
@@ -73,7 +72,8 @@ def _refresh_prices(
     catalogue: Catalogue, prices: PriceList, listings: tuple[BinaryIO, ...], output: Path | None
 ) -> None:
     """Only the catalogue's types get a price. One that the listings lack keeps its old price and date."""
-    known, listed = set(catalogue.names()), dict[str, float]()
+    known = set(catalogue.names())
+    listed: dict[str, float] = {}
     for listing in listings:
         with _reading(listing, f"a list of prices from {prices.origin}"):
             for name, hourly in prices.read_listing(listing):
