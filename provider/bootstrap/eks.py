@@ -8,7 +8,7 @@ from provider.bootstrap.kubelet import Kubelet, flags_of_map, split_command_line
 from provider.capi.resources import Resource
 from provider.kube.objects import Fields, without_nulls
 from provider.model.labels import OS
-from provider.model.machine import Amounts, Hardware, KubeletSettings, Sourced
+from provider.model.machine import Amounts, Hardware, KubeletSettings, Sourced, plain
 from provider.model.quantity import CPU, DISK, GIB, MEMORY, MIB
 
 _IMAGE = "the EKS image's default"
@@ -38,15 +38,16 @@ class _NodeadmSpec(Fields, frozen=True):
 
 def read_eks_config(config: Resource, hardware: Hardware, version: str = "") -> KubeletSettings:
     spec = config.spec(_EksSpec, host_variables=True)
-    flags = flags_of_map(spec.kubelet_extra_args, config.source("kubeletExtraArgs"))
+    source = config.source("kubeletExtraArgs")
+    flags = flags_of_map(spec.kubelet_extra_args, source)
     kubelet = Kubelet(_image_defaults(hardware))
-    kubelet.check_bare_names(flags, config.source("kubeletExtraArgs"))
-    flags = kubelet.split_at_spaces(flags, config.source("kubeletExtraArgs"))
+    kubelet.check_bare_names(flags, source)
+    flags = kubelet.split_at_spaces(flags, source)
     if not spec.use_max_pods:
         kubelet.settings.max_pods = None
     apply_named_config(kubelet, flags, spec.files, config.source("files"))
     apply_drop_ins(kubelet, flags, spec.files, config.source("files"))
-    kubelet.apply_flags(flags, config.source("kubeletExtraArgs"))
+    kubelet.apply_flags(flags, source)
     note_own_disk(kubelet, flags, spec.mounts, config.source("mounts"))
     return kubelet.finish(hardware, version)
 
@@ -55,7 +56,7 @@ def read_nodeadm_config(config: Resource, hardware: Hardware, version: str = "")
     spec = config.spec(_NodeadmSpec, host_variables=True)
     kubelet = Kubelet(_image_defaults(hardware))
     kubelet.apply_config(without_nulls(spec.kubelet.config), config.source("kubelet.config"))
-    # nodeadm joins them into one command line, so an item need not be one flag.
+    # nodeadm joins the items into one command line, so an item need not be one flag.
     flags = kubelet.split_at_spaces(split_command_line(" ".join(spec.kubelet.flags)), config.source("kubelet.flags"))
     kubelet.apply_flags(flags, config.source("kubelet.flags"))
     note_own_disk(kubelet, flags, spec.mounts, config.source("mounts"))
@@ -79,7 +80,7 @@ def reserved_memory(pods: int) -> int:
 
 
 def _image_defaults(hardware: Hardware) -> KubeletSettings:
-    if (system := hardware.labels.get(OS)) and system.value == "windows":
+    if plain(hardware.labels).get(OS) == "windows":
         # On Windows an address resource limits the pods. The reservations are not known, so Linux's are assumed.
         return KubeletSettings(kube_reserved=_reserved(hardware, _AS_ON_LINUX))
     return KubeletSettings(

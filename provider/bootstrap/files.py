@@ -5,16 +5,18 @@ import re
 import zlib
 from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
-from provider.bootstrap.kubelet import Kubelet, last_flag, mask_host_expressions, within
+from provider.bootstrap.kubelet import Flag, Kubelet, last_flag, mask_host_expressions, within
 from provider.bootstrap.patching import check_operation, patched
 from provider.bootstrap.values import is_set_on_host
 from provider.kube.objects import Fields, without_nulls
 from provider.kube.yaml_documents import MAX_DEPTH, load_documents
 from provider.model.errors import InputError
+from provider.model.machine import Sourced
+from provider.model.places import cite
 
 MAX_FILE_BYTES = 2**20
 _HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
@@ -35,15 +37,10 @@ class File(Fields, frozen=True):
     encoding: str = ""
 
 
-class _CitedFile(NamedTuple):
-    file: File
-    source: str
-
-
-def apply_named_config(kubelet: Kubelet, flags: Iterable[tuple[str, str]], files: Iterable[File], origin: str) -> bool:
+def apply_named_config(kubelet: Kubelet, flags: Iterable[Flag], files: Iterable[File], origin: str) -> bool:
     """Applies the inline file that the `config` flag names, if there is one."""
     path = last_flag(flags, "config")
-    found = [each for each in cited_files(files, origin) if path and each.file.path == path]
+    found = [(file, source) for file, source in cited_files(files, origin) if path and file.path == path]
     for file, source in found:
         kubelet.apply_config(without_nulls(_configuration(kubelet, file, source)), source)
     return bool(found)
@@ -54,7 +51,9 @@ def apply_patches(kubelet: Kubelet, directory: str, files: Iterable[File], origi
     config: dict[str, Any] = {}
     sources: dict[str, str] = {}
     for file, source in cited_files(files, origin):
-        for patch in _patches(kubelet, file, source) if is_in_folder(file, directory) else ():
+        if not is_in_folder(file, directory):
+            continue
+        for patch in _patches(kubelet, file, source):
             try:
                 if isinstance(patch, list) and kubelet.config.complete:
                     check_operation(config, patch[0], _KUBEADM_FIELDS)
@@ -68,7 +67,7 @@ def apply_patches(kubelet: Kubelet, directory: str, files: Iterable[File], origi
         kubelet.apply_config({key: value}, sources[key])
 
 
-def apply_drop_ins(kubelet: Kubelet, flags: Iterable[tuple[str, str]], files: Iterable[File], origin: str) -> None:
+def apply_drop_ins(kubelet: Kubelet, flags: Iterable[Flag], files: Iterable[File], origin: str) -> None:
     """Applies the .conf files in the `config-dir` folder. They override the main file, and flags override them."""
     if not (directory := last_flag(flags, "config-dir")):
         return
@@ -79,7 +78,7 @@ def apply_drop_ins(kubelet: Kubelet, flags: Iterable[tuple[str, str]], files: It
         if file.path.endswith(".conf") and is_in_folder(file, directory):
             config = _configuration(kubelet, file, source)
             if config.pop("mergeDefaultEvictionSettings", None) and not settings.merge_default_eviction:
-                kubelet.ignore(within(source, "", f"{source} mergeDefaultEvictionSettings"), "it is in a drop-in")
+                kubelet.ignore(cite(f"{source} mergeDefaultEvictionSettings", source), "it is in a drop-in")
             kubelet.apply_config(config, source)
             if config.get("evictionHard", {}) is None:
                 settings.eviction, settings.merge_default_eviction = {}, False
@@ -112,10 +111,10 @@ def read_text(kubelet: Kubelet, file: File, source: str) -> str | None:
     return None
 
 
-def cited_files(files: Iterable[File], origin: str) -> list[_CitedFile]:
+def cited_files(files: Iterable[File], origin: str) -> list[Sourced[File]]:
     """Each file with its source, sorted by path as a walk through the folders would find them."""
-    cited = (_CitedFile(file, within(origin, f"[{i}]", f"{origin} {file.path}")) for i, file in enumerate(files))
-    return sorted(cited, key=lambda each: _as_path(each.file.path).parts)
+    cited = (Sourced(file, within(origin, f"[{i}]", f"{origin} {file.path}")) for i, file in enumerate(files))
+    return sorted(cited, key=lambda each: _as_path(each.value.path).parts)
 
 
 def is_in_folder(file: File, folder: str) -> bool:
@@ -175,11 +174,14 @@ def _documents(kubelet: Kubelet, file: File, source: str) -> list[Any] | None:
 
 
 def _is_yaml(text: str) -> bool:
-    """Tells a syntax error from our own limits, which the kubelet does not share. Deep nesting is slow to parse."""
+    """Whether the syntax is valid, even if the text exceeds our own limits. It stops at deep nesting, which is slow."""
     try:
         depth = 0
         for event in yaml.parse(text, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
                 break
     except yaml.YAMLError:

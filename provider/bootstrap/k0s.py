@@ -29,7 +29,7 @@ def read(config: Resource, hardware: Hardware, version: str = "") -> KubeletSett
     kubelet = Kubelet()
     if spec.provisioner.platform == "windows":
         kubelet.settings.labels[OS] = Sourced("windows", config.source("provisioner.platform"))
-    # k0smotron takes these items out and quotes them itself, so they need no quotes of the user's.
+    # k0smotron takes these items out and quotes them itself, so the user need not quote them.
     extra = [match[1].strip("\"'") for item in spec.args if (match := _EXTRA_ARGUMENTS.match(item))]
     own = " ".join(item for item in spec.args if not _EXTRA_ARGUMENTS.match(item))
     try:

@@ -14,11 +14,11 @@ from provider.bootstrap.files import (
     is_in_folder,
     read_text,
 )
-from provider.bootstrap.kubelet import Kubelet, flags_of_map, last_flag, split_command_line, within
+from provider.bootstrap.kubelet import Flag, Kubelet, flags_of_map, last_flag, split_command_line, within
 from provider.capi.resources import Resource
 from provider.kube.objects import Fields
 from provider.model.labels import OS, Taint
-from provider.model.machine import Hardware, KubeletSettings, Sourced
+from provider.model.machine import Hardware, KubeletSettings, Sourced, plain
 from provider.model.quantity import MIB
 
 _GENERATED_CONFIG = "/var/lib/kubelet/config.yaml"
@@ -34,7 +34,6 @@ _HUGE_PAGES = re.compile(
     r"(?:/proc/sys/vm|/sys/kernel/mm/hugepages/hugepages-(?P<kib>2048|1048576)kB)/nr_hugepages)",
     re.MULTILINE,
 )
-_Flags = list[tuple[str, str]]
 
 
 class _Argument(Fields, frozen=True):
@@ -94,36 +93,37 @@ def read(config: Resource, hardware: Hardware, version: str = "") -> KubeletSett
 
     kubelet.check_bare_names(flags, source)
     kubelet.note_runtime_socket(last_flag(flags, "container-runtime-endpoint"), source)
-    system = kubelet.settings.labels.get(OS) or hardware.labels.get(OS)
     # On Windows a script of the image starts the kubelet, with flags of its own.
-    if not system or system.value != "windows":
+    if plain(hardware.labels | kubelet.settings.labels).get(OS) != "windows":
         kubelet.config.complete = True
         flags = kubelet.split_at_spaces(flags, source)
     commands = "\n".join(map(str, (*spec.boot_commands, *spec.pre_kubeadm_commands)))
     extra, extra_source = _environment_flags(kubelet, config, spec)
-    _note_edits(kubelet, config, spec, [*flags, *extra], commands)
-    _apply_files(kubelet, config, spec, [*flags, *extra], commands)
+    all_flags = [*flags, *extra]
+    _note_edits(kubelet, config, spec, all_flags, commands)
+    _apply_files(kubelet, config, spec, all_flags, commands)
     _apply_taints(kubelet, registration, flags, within(origin, ".taints"))
     kubelet.apply_flags(flags, source)
     kubelet.apply_flags(extra, extra_source)
-    _note_disks(kubelet, config, spec, [*flags, *extra])
+    _note_disks(kubelet, config, spec, all_flags)
     _note_huge_pages(kubelet, config, spec, commands)
     return kubelet.finish(hardware, version)
 
 
-def _environment_flags(kubelet: Kubelet, config: Resource, spec: _Spec) -> tuple[_Flags, str]:
+def _environment_flags(kubelet: Kubelet, config: Resource, spec: _Spec) -> tuple[list[Flag], str]:
     """The flags in KUBELET_EXTRA_ARGS, which come after kubeadm's own, and their source."""
     for file, source in cited_files(spec.files, config.source("files")):
         if file.path in _ENVIRONMENT_FILES:
             text = (read_text(kubelet, file, source) or "").replace("\\\n", "")
             kubelet.doubt(source, "that depends on whether the image's systemd unit reads this file")
-            line = ["", *_EXTRA_ARGUMENTS.findall(text)][-1].strip().strip("\"'")
+            assignments = _EXTRA_ARGUMENTS.findall(text)
+            line = assignments[-1].strip().strip("\"'") if assignments else ""
             return kubelet.split_at_spaces(split_command_line(line), source), source
     return [], ""
 
 
-def _note_edits(kubelet: Kubelet, config: Resource, spec: _Spec, flags: _Flags, commands: str) -> None:
-    """A script may change a setting before the kubelet reads it, so that what is written there proves nothing."""
+def _note_edits(kubelet: Kubelet, config: Resource, spec: _Spec, flags: list[Flag], commands: str) -> None:
+    """Notes the settings that a script may change before the kubelet reads them. A mistake in those only warns."""
     files = cited_files(spec.files, config.source("files"))
     scripts = [commands, *(file.content for file, _ in files if file.content.startswith("#!"))]
     lines = re.sub(r"\b(mkdir|chmod|chown) [^\n;&]*", "", "\n".join(scripts))
@@ -132,9 +132,11 @@ def _note_edits(kubelet: Kubelet, config: Resource, spec: _Spec, flags: _Flags, 
         kubelet.doubt(config.source("joinConfiguration"), edited)
         kubelet.config.complete = False
     paths = (spec.join_configuration.patches.directory, last_flag(flags, "config-dir"), last_flag(flags, "config"))
-    for path in (path for path in paths if path.rstrip("/") and path.rstrip("/") in lines):
+    named_in_scripts = [path for path in paths if path.rstrip("/") and path.rstrip("/") in lines]
+    if named_in_scripts:
         kubelet.config.complete = False
-        for source in (source for file, source in files if is_in_folder(file, path)):
+    for file, source in files:
+        if any(is_in_folder(file, path) for path in named_in_scripts):
             kubelet.doubt(source, edited)
     if any(path in lines for path in _ENVIRONMENT_FILES) or any("kubelet.service" in file.path for file, _ in files):
         kubelet.config.complete = False
@@ -142,7 +144,7 @@ def _note_edits(kubelet: Kubelet, config: Resource, spec: _Spec, flags: _Flags, 
         kubelet.note_unknown(config.source("preKubeadmCommands"), "a script sets KUBELET_EXTRA_ARGS")
 
 
-def _apply_files(kubelet: Kubelet, config: Resource, spec: _Spec, flags: _Flags, commands: str) -> None:
+def _apply_files(kubelet: Kubelet, config: Resource, spec: _Spec, flags: list[Flag], commands: str) -> None:
     source, patches = config.source("files"), spec.join_configuration.patches.directory
     flags_source = config.source("joinConfiguration.nodeRegistration.kubeletExtraArgs")
     # Patches change the file that kubeadm writes, which a kubelet with a file of its own does not read.
@@ -162,7 +164,7 @@ def _apply_files(kubelet: Kubelet, config: Resource, spec: _Spec, flags: _Flags,
                 kubelet.stop(named_by, cause, "the image may have it")
 
 
-def _apply_taints(kubelet: Kubelet, registration: _Registration, flags: _Flags, source: str) -> None:
+def _apply_taints(kubelet: Kubelet, registration: _Registration, flags: list[Flag], source: str) -> None:
     """Cluster API always adds a start-up taint to `taints`, which kubeadm turns into a flag that replaces the file's.
 
     An extra argument of the same name replaces that flag in turn.
@@ -184,7 +186,7 @@ def _apply_taints(kubelet: Kubelet, registration: _Registration, flags: _Flags, 
             kubelet.ignore(written_in, f"the taint {taint} never reaches the Node, since {why}")
 
 
-def _note_disks(kubelet: Kubelet, config: Resource, spec: _Spec, flags: _Flags) -> None:
+def _note_disks(kubelet: Kubelet, config: Resource, spec: _Spec, flags: list[Flag]) -> None:
     scripts = {
         "bootCommands": spec.boot_commands,
         "preKubeadmCommands": spec.pre_kubeadm_commands,
@@ -202,7 +204,9 @@ def _note_huge_pages(kubelet: Kubelet, config: Resource, spec: _Spec, commands: 
     files = cited_files(spec.files, config.source("files"))
     texts = [(file.content, source) for file, source in files if file.path.startswith("/etc/sysctl.")]
     for text, source in (*texts, (commands, config.source("preKubeadmCommands"))):
-        for match in _HUGE_PAGES.finditer(text) if "nr_hugepages" in text else ():
+        if "nr_hugepages" not in text:  # much faster than the pattern
+            continue
+        for match in _HUGE_PAGES.finditer(text):
             name, size = ("hugepages-1Gi", 1024 * MIB) if match["kib"] == "1048576" else ("hugepages-2Mi", 2 * MIB)
             if count := int(match["count"] or (match["sysctl"] if applied else 0)):
                 kubelet.settings.huge_pages[name] = Sourced(count * size, source)

@@ -23,11 +23,14 @@ from provider.model.places import cite, place_of
 from provider.model.quantity import DISK, MEMORY, parse_amount
 
 T = TypeVar("T")
+Flag = tuple[str, str]
+"""A flag's name and value. The name may carry the Place where the flag is written."""
 
 UNKNOWN = "$UNKNOWN"
 MAY_NOT_START = "the kubelet may not start, and then no machine of this group joins"
 _HOST_EXPRESSION = re.compile(r"\{\{[^{}]*\}\}|\$\([^()]*\)|`[^`]*`")
 _EVICTION_SIGNALS = {"memory.available": MEMORY, "nodefs.available": DISK}
+# The configuration fields that shape the Node, each with its attribute of KubeletSettings.
 _CONFIG_FIELDS = {
     "maxPods": "max_pods",
     "podsPerCore": "pods_per_core",
@@ -54,21 +57,21 @@ def within(source: str, step: str, text: str = "") -> str:
     return cite(text or source + step, place and place._replace(path=place.path + step))
 
 
-def flags_of_map(arguments: dict[str, str], source: str) -> list[tuple[str, str]]:
+def flags_of_map(arguments: dict[str, str], source: str) -> list[Flag]:
     return [(within(source, f"[{name}]", name), value) for name, value in arguments.items()]
 
 
-def last_flag(flags: Iterable[tuple[str, str]], wanted: str) -> str:
+def last_flag(flags: Iterable[Flag], wanted: str) -> str:
     return next((value.strip("\"' ") for name, value in reversed(list(flags)) if name.lstrip("-") == wanted), "")
 
 
-def split_flags(flags: Iterable[str]) -> list[tuple[str, str]]:
+def split_flags(flags: Iterable[str]) -> list[Flag]:
     """The name and value of each item of the form `--name=value`, `name=value`, `--name value` or `--name`."""
     matches = (re.fullmatch(r"([\w-]+)(?:[= ](.*))?", flag.strip(), re.DOTALL) for flag in flags)
     return [(match[1], "true" if match[2] is None else match[2].strip()) for match in matches if match]
 
 
-def split_command_line(text: str) -> list[tuple[str, str]]:
+def split_command_line(text: str) -> list[Flag]:
     return split_flags(re.split(r"(?<=\s)(?=--)", mask_host_expressions(text)))
 
 
@@ -116,12 +119,12 @@ class Kubelet:
         self._problems.append(Problem(source, str(cause), doubt))
 
     def doubt(self, source: str, why: str) -> None:
-        """Records that the kubelet may get something else than this key holds, so that a mistake in it only warns."""
+        """Records that the host may change what is under this key, so that a mistake there is only a warning."""
         if place := place_of(source):
             self._doubts[place.path] = why
 
     def add_labels(self, items: Iterable[str], source: str) -> None:
-        """For --node-labels, where one label that is not allowed makes the kubelet exit. A value may be left out."""
+        """Adds the items of --node-labels, each `key=value` or `key`. One forbidden label makes the kubelet exit."""
         for item in items:
             key, _, value = (part.strip() for part in mask_host_expressions(item).partition("="))
             try:
@@ -141,34 +144,33 @@ class Kubelet:
             except ValueError as failure:
                 self.stop(source, failure)
 
-    def check_bare_names(self, flags: Iterable[tuple[str, str]], origin: str) -> None:
-        """For flags to whose names the bootstrap provider adds the dashes."""
+    def check_bare_names(self, flags: Iterable[Flag], origin: str) -> None:
+        """Rejects names that start with a dash. Call it where the bootstrap provider adds the dashes itself."""
         for name, _ in flags:
             if name.startswith("-"):
                 self.stop(_flag_source(name, origin), f"{name!r} gets two more dashes; write the name without any")
 
-    def split_at_spaces(self, flags: Iterable[tuple[str, str]], origin: str) -> list[tuple[str, str]]:
+    def split_at_spaces(self, flags: Iterable[Flag], origin: str) -> list[Flag]:
         """The flags as they arrive through a variable of a systemd unit, which ends an argument at every space."""
         result = []
         for name, written in flags:
             text = mask_host_expressions(written)
+            unsplit = f"={text}"  # the `=` stands for `--name=`, so that a value that starts with a space is split too
             try:
-                words = shlex.split(f"={text}") if " " in text else [f"={text}"]
+                words = shlex.split(unsplit) if " " in text else [unsplit]
             except ValueError:  # systemd tolerates a quote that is not closed
-                words = [f"={text}"]
+                words = [unsplit]
             if words[1:] and not words[1].startswith("-"):
                 cause = f"systemd splits {written!r} at its spaces, so {words[1]!r} is a stray argument; remove them"
                 self.stop(_flag_source(name, origin), cause, "a shell may join it" if is_set_on_host(text) else "")
-                words = [f"={text}"]
+                words = [unsplit]
             further = split_command_line(" ".join(words[1:]))
-            result += [(name, words[0][1:]), *((cite(each, name), value) for each, value in further)]
+            result.append((name, words[0].removeprefix("=")))
+            result += [(cite(each, name), value) for each, value in further]
         return result
 
-    def apply_flags(self, flags: Iterable[tuple[str, str]], origin: str) -> None:
-        """A flag's map or list replaces the whole one in the file, and a repeated flag adds to it.
-
-        A flag's name may carry its own Place.
-        """
+    def apply_flags(self, flags: Iterable[Flag], origin: str) -> None:
+        """A flag's map or list replaces the whole one in the file, and a repeated flag adds to it."""
         for written_name, written in flags:
             name, source = written_name.lstrip("-").replace("_", "-"), _flag_source(written_name, origin)
             text = mask_host_expressions(written).strip("\"' ")
@@ -245,8 +247,9 @@ class Kubelet:
             merged = before | {key: Sourced(item, source) for key, item in value.items()}
             recorded = {key: entry for key, entry in merged.items() if entry.value is not None}
         fields[field] = Sourced(recorded, source)
-        if not (field in _CONFIG_FIELDS and isinstance(value, str)) or self.is_known(value, source):
-            self._shape_node(field, value, source)
+        if field in _CONFIG_FIELDS and isinstance(value, str) and not self.is_known(value, source):
+            return
+        self._shape_node(field, value, source)
 
     def _shape_node(self, field: str, value: Any, source: str) -> None:
         """An invalid value is skipped here. It is reported in `finish`, unless a later setting has replaced it."""

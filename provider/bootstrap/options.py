@@ -129,7 +129,7 @@ def parse_flag(name: str, text: str) -> Any:
 
 
 def check_type(field: str, value: Any) -> None:
-    """For a value in a configuration file. The kubelet decodes it into Go's types, and converts nothing."""
+    """Checks a value of the configuration file. The kubelet decodes it into Go's types, and converts nothing."""
     kind = FIELDS[field]
     if not (is_set_on_host(value) or _has_type(value, kind)):
         raise ValueError(f"{str(value)[:80]!r} must be {kind.value}")
@@ -164,7 +164,7 @@ def _boolean(text: str) -> bool | str:
 
 
 def _integer(text: str) -> int:
-    """As Go reads it, so a leading 0 means octal."""
+    """Parses a number as Go does, so a leading 0 means octal."""
     if not re.fullmatch(r"[-+]?(0[0-7]{0,20}|[1-9][0-9]{0,18}|0[xX][0-9a-fA-F]{1,16})", text):
         raise ValueError(f"{text!r} is not a whole number")
     return int(text, 8 if re.match(r"[-+]?0[0-7]", text) else 0)
@@ -196,7 +196,10 @@ def _memory_reservations(text: str) -> list[Any]:
     reservations: list[Any] = []
     for item in filter(None, text.split(";")):
         node, found, limits = item.partition(":")
-        if not (is_set_on_host(item) or (found and node.strip().isdecimal())):
+        if is_set_on_host(item):
+            reservations.append(item)
+        elif found and node.strip().isdecimal():
+            reservations.append({"limits": _pairs(limits, "=")})
+        else:
             raise ValueError(f"{item!r} is not of the form NUMA_NODE:memory=AMOUNT")
-        reservations.append(item if is_set_on_host(item) else {"limits": _pairs(limits, "=")})
     return reservations

@@ -1,4 +1,4 @@
-"""Applies patches to a document that is only generated on the host, so that its original is not known here.
+"""Applies patches to a document that the host generates, and whose original is therefore not known here.
 
 A JSON Patch library would refuse a path whose parents are missing. Here they are taken to exist.
 """

@@ -96,7 +96,7 @@ def _patched_machine(kubelet: Kubelet, config: Resource, spec: _Spec) -> _Machin
 
 
 def _add_label(kubelet: Kubelet, key: str, value: str, source: str) -> None:
-    """Talos sets it through the API once the Node exists, so a forbidden label does not stop the kubelet."""
+    """Talos sets labels through the API once the Node exists, so a forbidden label does not stop the kubelet."""
     try:
         check_kubelet_may_set(key)
         if kubelet.is_known(f"{key}={value}", source):
@@ -107,7 +107,7 @@ def _add_label(kubelet: Kubelet, key: str, value: str, source: str) -> None:
 
 
 def _add_taints(kubelet: Kubelet, machine: _Machine, version: str) -> None:
-    """In doubt the taint is kept: without it, a node could start for a pod that does not tolerate it."""
+    """If the Talos version is unknown, the taint is kept, or a node could start for a pod that does not tolerate it."""
     match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})", version)
     release = (int(match[1]), int(match[2])) if match else None
     registered = {taint.key for taint, _ in kubelet.settings.taints}

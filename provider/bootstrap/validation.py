@@ -55,7 +55,7 @@ _DEFAULTS: dict[str, Any] = {
     "reservedMemory": [],
     **dict.fromkeys(("cgroupRoot", "kubeReservedCgroup", "systemReservedCgroup"), ""),
 }
-_GATES_KNOWN = range(31, 37)
+_VERSIONS_WITH_ALL_GATES_LISTED = range(31, 37)
 _LAST_WITH_CLOUD_PROVIDER = {"openstack": 25, "aws": 26, "azure": 29, "vsphere": 29}
 _LAST_WITH_ANY_CLOUD_PROVIDER = 30
 
@@ -77,7 +77,7 @@ class Configuration:
         """Whether a field that is not set here is known to have the kubelet's default, and not one of the image's."""
 
     def value(self, field: str) -> Any:
-        """None if it is not known."""
+        """The field's value or default, or None if that is not known or the host fills in a part of it."""
         if field not in self.fields:
             return _DEFAULTS.get(field) if self.complete else None
         value = self.fields[field].value
@@ -91,6 +91,7 @@ class Configuration:
         return {key: entry for key, entry in pairs if not (is_set_on_host(key) or is_set_on_host(entry.value))}
 
     def source(self, *fields: str) -> str:
+        """The source of the first of these fields that is set."""
         return next(self.fields[field].source for field in fields if field in self.fields)
 
 
@@ -155,14 +156,16 @@ def _check_cpus(hardware: Hardware, text: str) -> None:
 
 
 def _invalid_entries(config: Configuration) -> Iterator[Problem]:
-    checks: tuple[tuple[tuple[str, ...], tuple[str, ...], Callable[[str], object]], ...] = (
-        (("kubeReserved", "systemReserved"), _RESOURCES, partial(parse_amount, "")),
-        (("evictionHard", "evictionSoft"), _SIGNALS, _check_threshold),
-        (("evictionSoftGracePeriod",), _SIGNALS, duration),
-        (("evictionMinimumReclaim",), _SIGNALS, eviction_threshold),
-    )
-    for fields, keys, check in checks:
-        for key, (value, source) in (entry for field in fields for entry in config.entries(field).items()):
+    checks: dict[str, tuple[tuple[str, ...], Callable[[str], object]]] = {
+        "kubeReserved": (_RESOURCES, partial(parse_amount, "")),
+        "systemReserved": (_RESOURCES, partial(parse_amount, "")),
+        "evictionHard": (_SIGNALS, _check_threshold),
+        "evictionSoft": (_SIGNALS, _check_threshold),
+        "evictionSoftGracePeriod": (_SIGNALS, duration),
+        "evictionMinimumReclaim": (_SIGNALS, eviction_threshold),
+    }
+    for field, (keys, check) in checks.items():
+        for key, (value, source) in config.entries(field).items():
             if key in keys:
                 yield from _failure(check, value, source)
             else:
@@ -252,9 +255,12 @@ def _unknown_to_version(config: Configuration, version: str) -> Iterator[Problem
         return minor is not None and minor > last
 
     for name, (_, source) in config.fields.items():
-        if name.startswith("--") and (flag := name.removeprefix("--")) not in REMOVED_FLAGS:
+        if not name.startswith("--"):
+            continue
+        flag = name.removeprefix("--")
+        if flag not in REMOVED_FLAGS:
             yield Problem(source, f"it knows no flag {name!r}{suggestion(flag, FLAGS)}", doubt)
-        elif name.startswith("--") and is_after(REMOVED_FLAGS[flag]):
+        elif is_after(REMOVED_FLAGS[flag]):
             yield Problem(source, f"Kubernetes 1.{minor} no longer has the flag {name}", doubt)
     cloud = config.value("cloud-provider")
     if cloud and cloud != "external" and is_after(_LAST_WITH_CLOUD_PROVIDER.get(cloud, _LAST_WITH_ANY_CLOUD_PROVIDER)):
@@ -265,7 +271,8 @@ def _unknown_to_version(config: Configuration, version: str) -> Iterator[Problem
         yield Problem(swap.source, f"{swap.value!r} is neither NoSwap nor LimitedSwap", doubt)
     for name, (enabled, source) in config.entries("featureGates").items():
         gate = _feature_gates().get(name)
-        if is_after(gate.last) if gate else minor in _GATES_KNOWN:
+        missing = is_after(gate.last) if gate else minor in _VERSIONS_WITH_ALL_GATES_LISTED
+        if missing:
             nearest = "" if gate else suggestion(name, _feature_gates())
             yield Problem(source, f"Kubernetes 1.{minor} has no feature gate {name!r}{nearest}", doubt)
         elif gate and is_after(gate.locked_from - 1) and enabled != gate.locked_to:

@@ -42,7 +42,7 @@ def whole_number(text: str) -> int:
 
 
 def cpu_ranges(text: str) -> list[range]:
-    """From a list such as `0-1,4`, sorted by their first CPU."""
+    """The ranges in a list such as `0-1,4`, sorted by their first CPU."""
     spans = (item.partition("-") for item in comma_separated(text))
     ranges = [range(whole_number(first), whole_number(last if dash else first) + 1) for first, dash, last in spans]
     if not all(ranges):
@@ -60,7 +60,7 @@ def count_cores(text: str) -> int:
 
 
 def duration(text: str) -> float:
-    """In seconds, from Go's notation."""
+    """The seconds of a duration in Go's notation."""
     if not re.fullmatch(rf"[-+]?(0|(?:{_DURATION_PART})+)", text):
         raise ValueError(f"{text!r} is not a duration with a unit, such as 30s or 1h30m")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
