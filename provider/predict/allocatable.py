@@ -1,12 +1,13 @@
-"""From what a machine advertises to what its Node offers. docs/reference/kubelet.md gives the measured error."""
+"""Estimates a Node's resources from the advertised size. docs/reference/kubelet.md gives the measured error."""
 
 from typing import NamedTuple
 
 from provider.model.labels import OS
-from provider.model.machine import Hardware, KubeletSettings, Sourced
+from provider.model.machine import Hardware, KubeletSettings, Sourced, plain
 from provider.model.quantity import CPU, DISK, HUGE_PAGES, MEMORY, MIB, PODS
 
-DEFAULT_PODS = Sourced(110, "the kubelet's default")
+_DEFAULT = "the kubelet's default"
+DEFAULT_PODS = Sourced(110, _DEFAULT)
 _KIB = 1024
 
 
@@ -36,7 +37,7 @@ class Budget(NamedTuple):
 def vm_overhead(advertised: int) -> int:
     """Memory that the kernel never reports, on a platform that has no rule of its own.
 
-    Its record of each page takes 1.6%, and a hypervisor up to 2.4% more. Firmware, the kernel's image
+    The kernel's record of each page takes 1.6%, and a hypervisor up to 2.4% more. Firmware, the kernel's image
     and its DMA buffers take a fixed amount, which shrinks on small machines.
     The figures lean high: too large a prediction starts a node that the pod does not fit.
     """
@@ -50,7 +51,8 @@ def estimate(hardware: Hardware, kubelet: KubeletSettings) -> dict[str, Budget]:
         advertised.pop(DISK, None)
     elif kubelet.own_disk:
         advertised.pop(DISK, None)
-        advertised |= {DISK: kubelet.own_disk_size} if kubelet.own_disk_size else {}
+        if kubelet.own_disk_size:
+            advertised[DISK] = kubelet.own_disk_size
     elif kubelet.root_volume:
         advertised.setdefault(DISK, kubelet.root_volume)
     budgets = {resource: Budget(amount) for resource, amount in advertised.items()}
@@ -68,8 +70,8 @@ def estimate(hardware: Hardware, kubelet: KubeletSettings) -> dict[str, Budget]:
 
 def _memory_overhead(advertised: int, hardware: Hardware) -> int:
     """The platforms' rules were measured on Linux only."""
-    rule, system = hardware.memory_overhead, hardware.labels.get(OS)
-    if rule is None or (system and system.value == "windows"):
+    rule = hardware.memory_overhead
+    if rule is None or plain(hardware.labels).get(OS) == "windows":
         return vm_overhead(advertised)
     return min(advertised, int(advertised * rule.share) + rule.fixed) // MIB * MIB
 
@@ -95,10 +97,7 @@ def _eviction(hardware: Hardware, kubelet: KubeletSettings) -> dict[str, Sourced
         return kubelet.eviction
     system = hardware.labels.get(OS) or kubelet.labels.get(OS)
     memory = 500 * MIB if system and system.value == "windows" else 100 * MIB
-    defaults: dict[str, Sourced[int | float]] = {
-        MEMORY: Sourced(memory, DEFAULT_PODS.source),
-        DISK: Sourced(0.1, DEFAULT_PODS.source),
-    }
+    defaults: dict[str, Sourced[int | float]] = {MEMORY: Sourced(memory, _DEFAULT), DISK: Sourced(0.1, _DEFAULT)}
     return defaults | (kubelet.eviction or {})
 
 

@@ -34,6 +34,7 @@ class Revision(NamedTuple):
     fingerprint: str
     """Equal for templates that give the same node, in whatever zone."""
     placement: str
+    """A hash of the zone and subnet settings, which the fingerprint leaves out."""
     edited: str
     """When a template was last edited. Machines created before then came from different content."""
     content: tuple[object, ...] = ()

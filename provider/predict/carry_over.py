@@ -37,10 +37,12 @@ def expectation(blueprint: Blueprint, capacity: dict[str, str]) -> Expected:
 
 
 def lasting_labels(seen: Observation, blueprint: Blueprint) -> dict[str, str]:
+    """The Node's labels, without those that the manifests have changed since or that name a software version."""
     now, before = expectation(blueprint, {}), seen.expected
     stated = before.labels | before.platform if before else {}
     changed = {key for key, value in (now.labels | now.platform).items() if stated.get(key) != value}
-    changed |= before.labels.keys() - now.labels.keys() if before else set()
+    if before:
+        changed |= before.labels.keys() - now.labels.keys()
     changed |= {TWIN[key] for key in changed if key in TWIN}
     if _repartitioned(seen, now.labels):
         changed |= {key for key in seen.labels if key.startswith("nvidia.com/")}
@@ -50,12 +52,13 @@ def lasting_labels(seen: Observation, blueprint: Blueprint) -> dict[str, str]:
 def updated_resources(
     seen: Observation, observed: dict[str, Budget], estimated: dict[str, Budget], blueprint: Blueprint
 ) -> dict[str, Budget]:
+    """The Node's resources, corrected for the reservations and settings that the manifests have changed since."""
     now, before = expectation(blueprint, seen.capacity), seen.expected
     budgets = {PODS: estimated[PODS]} | observed
     for resource, withheld in now.withheld.items():
         budget = budgets[resource]
         on_node = budget.capacity - budget.allocatable
-        # Without a record of the old manifests, only what today's withhold beyond the Node's figure counts as new.
+        # With no record of the old manifests, a reservation is new only as far as it exceeds what the Node withheld.
         explained = before.withheld.get(resource, 0) if before else min(withheld, on_node)
         if withheld != explained:
             steps = withheld_steps(resource, budget.capacity, blueprint.launch.hardware, blueprint.kubelet)
@@ -63,7 +66,8 @@ def updated_resources(
             budgets[resource] = budget._replace(withheld=(*steps, *rest))
     for resource in _changed_resources(seen, now, observed, estimated, blueprint):
         budgets.pop(resource, None)
-        budgets |= {resource: estimated[resource]} if resource in estimated else {}
+        if resource in estimated:
+            budgets[resource] = estimated[resource]
     return budgets
 
 
@@ -75,11 +79,13 @@ def _changed_resources(
         # While the manifests give no size, a resource that they lack may only be waiting for a status.
         names = now.amounts.keys() | (before.amounts.keys() if CPU in estimated else ())
         changed = {name for name in names if now.amounts.get(name) != before.amounts.get(name)}
-        changed |= {DISK} if before.disks != now.disks else set()
+        if before.disks != now.disks:
+            changed.add(DISK)
     else:  # with no record of what was expected, a limit in the manifests may be new
         changed = {PODS} if blueprint.kubelet.max_pods or blueprint.kubelet.pods_per_core else set()
         sizes = [budgets[DISK].capacity for budgets in (observed, estimated) if DISK in budgets]
-        changed |= {DISK} if sizes and min(sizes) < 0.9 * max(sizes) else set()
+        if sizes and min(sizes) < 0.9 * max(sizes):
+            changed.add(DISK)
     if _repartitioned(seen, now.labels):
         changed |= accelerators(dict.fromkeys((*observed, *estimated), 1)).keys()
     return changed

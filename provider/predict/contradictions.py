@@ -17,7 +17,9 @@ _LEAST_BYTES = 128 * MIB
 def check_labels(annotated: Labels, stated: Labels, zone_keys: tuple[str, ...]) -> Iterator[Finding]:
     """`stated` is what the manifests give, as corrected by the group's Nodes."""
     for key, (value, source) in annotated.items():
-        real = stated.get(ZONE) if key in zone_keys else stated.get(key) if key in TWIN else None
+        if key not in zone_keys and key not in TWIN:
+            continue
+        real = stated.get(ZONE if key in zone_keys else key)
         if real and real.value != value:
             message = (
                 f"{source} gives {key}={value}, but the node will have {real.value}, by {real.source}. "
@@ -35,7 +37,8 @@ def check_resources(
         if resource in (MEMORY, DISK) and amount < _LEAST_BYTES:
             has = f", and {_size_of(resource, budget, hardware)}" if budget else ""
             message = f"{source} comes to only {amount:,} bytes of {resource}{has}; write it with a unit, Gi or Mi"
-            yield (error if resource == MEMORY else warning)(Code.ANNOTATION_CONTRADICTS, message, source)
+            report = error if resource == MEMORY else warning
+            yield report(Code.ANNOTATION_CONTRADICTS, message, source)
         elif resource in (CPU, MEMORY) and budget:
             too_large = amount > budget.start.value * _MOST_OF_ADVERTISED
             if too_large or amount < budget.allocatable * _LEAST_OF_ALLOCATABLE:

@@ -19,7 +19,7 @@ _STARTUP_TAINT = re.compile(
 
 
 def is_synced(key: str) -> bool:
-    """Cluster API copies such a label from a Machine to its Node."""
+    """Whether Cluster API always copies this label from a Machine to its Node."""
     return bool(_SYNCED.match(key))
 
 

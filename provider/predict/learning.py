@@ -1,4 +1,4 @@
-"""What a group's real Nodes teach about its next one."""
+"""Records what a group's real Nodes have in common, so that its next Node can be predicted from them."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Hourly prices, in US dollars. The price expander needs one for every group, and one of zero would always win."""
+"""Hourly prices, in US dollars. The price expander needs a price for every group, and 0 would always win."""
 
 from enum import StrEnum
 
@@ -24,7 +24,7 @@ class PriceKind(StrEnum):
     SPOT_ESTIMATE = "spot-estimate"
     """A live or list on-demand price, less an assumed discount."""
     SIZE_ESTIMATE = "size-estimate"
-    """It lets the price expander compare groups. As an amount of money it counts as unknown."""
+    """Good enough for the price expander to compare groups, but counted as unknown wherever costs are shown."""
 
 
 def resource_price(amounts: dict[str, int]) -> float:
@@ -63,7 +63,7 @@ def best_price(
 def _list_price(
     hardware: Hardware, catalogue: Catalogue | None, system: str | None
 ) -> tuple[Sourced[float], PriceKind] | None:
-    """A list price that leaves out a part of the machine still ranks it better than its size does."""
+    """A list price that omits GPUs or a licence counts as an estimate, but ranks groups better than size alone."""
     if not (catalogue and catalogue.prices and INSTANCE_TYPE in hardware.labels):
         return None
     name = hardware.labels[INSTANCE_TYPE].value

@@ -1,4 +1,4 @@
-"""Merges the sources into a template node. For each key, the first source that has it wins."""
+"""Builds the template node from the manifests, real Nodes and annotations. Where they differ, annotations win."""
 
 import hashlib
 from typing import NamedTuple
@@ -36,7 +36,7 @@ _REGION_KEYS = (REGION, DEPRECATED_TWIN[REGION])
 
 
 class ObservedNode(NamedTuple):
-    """A real Node of the same machine."""
+    """A real Node that has the same kind of machine as the group."""
 
     observation: Observation
     source: str
@@ -88,8 +88,9 @@ def predict(
     findings: list[Finding] = []
     evidence = evidence._replace(own=_with_lasting_labels(evidence.own, blueprint))
     name = f"template-{hashlib.sha256(str(group.id).encode()).hexdigest()[:12]}"
-    observations = [each.observation for each in (evidence.own, evidence.resources) if each]
-    also_synced = {key for each in observations for key in each.synced}
+    nodes = [each for each in (evidence.own, evidence.resources) if each]
+    also_synced = {key for each in nodes for key in each.observation.synced}
+    lost_taints = nodes[0].observation.lost_taints if nodes else ()
     written = _with_twins(_written_labels(group, blueprint, also_synced, findings))
     defaults = {
         ARCH: default_arch,
@@ -109,18 +110,17 @@ def predict(
     return Template(
         name=name,
         labels=dict(sorted(labels.items())),
-        taints=_taints(group, overrides, blueprint, observations[0].lost_taints if observations else (), findings),
+        taints=_taints(group, overrides, blueprint, lost_taints, findings),
         resources=resources,
         kubelet_version=group.template.version,
         findings=tuple(findings),
-        declared_features=_declared_features(evidence),
+        declared_features=_declared_features(nodes),
     )
 
 
-def _declared_features(evidence: Evidence) -> tuple[str, ...]:
-    """They depend on the kubelet's version and flags, so only a Node from the same templates can tell them."""
-    same = (each for each in (evidence.own, evidence.resources) if each and not each.other_version)
-    return next((each.observation.features for each in same), ())
+def _declared_features(nodes: list[ObservedNode]) -> tuple[str, ...]:
+    """Features depend on the kubelet's version and flags, so only a Node from the same templates can tell them."""
+    return next((each.observation.features for each in nodes if not each.other_version), ())
 
 
 def _with_twins(labels: Labels) -> Labels:
@@ -148,7 +148,7 @@ def _written_labels(group: Scalable, blueprint: Blueprint, also_synced: set[str]
 
 
 def _default_labels(blueprint: Blueprint, evidence: Evidence) -> Labels:
-    """A Node of the same templates shows all that the cloud sets, so a default that it lacks does not apply."""
+    """The cloud's default labels, unless a Node from the same templates shows which labels the cloud really sets."""
     if evidence.resources and not evidence.resources.other_version:
         return {}
     return {key: label for key, label in blueprint.launch.hardware.default_labels.items() if is_label(key, label.value)}
