@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -98,5 +99,6 @@ def _write(target: Path, output: str, rendered: "Manifests", api_group: str) -> 
         draft.write_text(output, encoding="utf-8", newline="\n")
         draft.replace(target)
     except OSError as failure:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # what stopped the write may stop this too
+            draft.unlink()
         raise ProviderError(f"cannot write {target}: {failure.strerror}") from None

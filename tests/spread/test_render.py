@@ -339,6 +339,16 @@ def test_a_committed_output_keeps_the_original_until_it_was_vacated(tmp_path):
     assert [write(source()).status, write(source(keepOriginal=False)).status] == [0, 0]
 
 
+def test_write_below_a_file_is_an_error_with_its_cause(tmp_path):
+    (tmp_path / "plain").touch()
+    target = tmp_path / "plain/rendered.yaml"
+
+    result = run_on(BUILD.aws(), "render", "--write", target)
+
+    assert result.status == 1
+    assert f"error: cannot write {target}: Not a directory" in result.words
+
+
 def machine_pool(kind, spec, zone, instance_type, control_plane):
     pool = manifest(INFRASTRUCTURE, kind, "workers", "default", {"spec": spec | {"providerIDList": ["running"]}})
     config = manifest("bootstrap.cluster.x-k8s.io/v1beta2", "EKSConfig", "workers", "default", {"spec": {}})
