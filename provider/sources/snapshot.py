@@ -110,7 +110,7 @@ def take_snapshot(
 
 def render_files(files: Manifests, settings: Settings, *, dumps: bool) -> "Rendering":
     """The result depends on the files alone: on no cloud, and on no discovery flag."""
-    from provider.spread.render import render
+    from provider.spread.render import Renderer
 
     def build(objects: Manifests) -> tuple[Fleet, Callable[[Kind[Any], str, str], Manifest]]:
         snapshot = _take(
@@ -118,7 +118,7 @@ def render_files(files: Manifests, settings: Settings, *, dumps: bool) -> "Rende
         )
         return snapshot.fleet, snapshot.source.manifest
 
-    return render(files, settings.kinds, build, dumps=dumps)
+    return Renderer(files, settings.kinds, build, dumps=dumps).run()
 
 
 def _take(source: Source, settings: Settings, priced: Callable[[Fleet], Iterable[str]]) -> Snapshot:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from provider.kube.objects import unfilled_variable
 from provider.kube.yaml_documents import load_documents
 from provider.model.errors import FileError, InputError
-from provider.model.labels import INSTANCE_TYPE, check_label
+from provider.spread.pool_copies import check_type_name
 from provider.spread.pool_plan import ON_DEMAND, SPOT, Offer, list_offers
 
 MAX_MEMBERS = 2000
@@ -93,10 +93,8 @@ def _names(value: Any, key: str) -> list[str]:
             raise InputError(f"{key}: {name[:100]} is listed twice; remove one")
         if key.endswith("markets") and name not in (SPOT, ON_DEMAND):
             raise InputError(f"{key}: {name[:100]!r} is neither {SPOT} nor {ON_DEMAND}")
-        try:
-            check_label(INSTANCE_TYPE, name if key.endswith("types") else "")
-        except ValueError:
-            raise InputError(f"{key}: {name[:100]!r} is not the name of a type") from None
+        if key.endswith("types"):
+            check_type_name(name, key)
         names[name] = None
     return list(names)
 
@@ -110,16 +108,16 @@ def list_members(spread: Spread, defaults: Choices) -> list[Member]:
             raise InputError(f"retire.{key} leaves none in use; list another under {key}")
         active.append(kept)
         every.append([*kept, *retired])
-    if len(every[0]) * len(every[1]) > MAX_MEMBERS:
+    in_use, with_retired = Choices(*active), Choices(*every)
+    if len(with_retired.types) * len(with_retired.zones) > MAX_MEMBERS:
         raise InputError(f"types and zones make more than {MAX_MEMBERS} pairs; list fewer")
-    members: dict[tuple[Offer, bool], Member] = {}
     # An on-demand member's name depends on whether spot is beside it, so a retired market keeps both sets of names.
-    for position, (types, zones, markets) in enumerate(
-        (active, (*every[:2], active[2]), every, (*every[:2], spread.retire.markets))
-    ):
+    market_lists = (in_use.markets, with_retired.markets, spread.retire.markets)
+    rounds = [in_use, *(with_retired._replace(markets=markets) for markets in market_lists if markets)]
+    members: dict[tuple[Offer, bool], Member] = {}
+    for position, (types, zones, markets) in enumerate(rounds):
         spot = SPOT in markets
         for offer in list_offers(types, zones, spot=spot, fallback=ON_DEMAND in markets, not_offered=()):
             fallback = spot and not offer.spot
-            if markets:
-                members.setdefault((offer, fallback), Member(offer, fallback, retired=position > 0))
+            members.setdefault((offer, fallback), Member(offer, fallback, retired=position > 0))
     return list(members.values())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from provider.capi.annotations import Bounds
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.capi.clusters import WORKER_KEYS
 from provider.capi.kinds import Kinds
 from provider.capi.scalables import POOL
 from provider.fleet.node_group import NodeGroup
@@ -19,21 +19,15 @@ from provider.spread import zonal_copies
 from provider.spread.annotation import ClassKeys
 from provider.spread.pool_copies import Original, Preview, ReadManifest, machine_spec, type_and_market
 from provider.spread.pool_plan import CAPACITY_TYPE, Offer
+from provider.spread.written import WrittenId, by_written_id
 from provider.spread.zonal_copies import Part
 from provider.topology.classes import ClassCluster, ClusterClass, Schema, kind_of
 
 _ANY_TYPE = "<type>"
 
 
-def entry_key(group: NodeGroup) -> tuple[str, str, str, str]:
-    """The kind, namespace, Cluster and topology entry of a group."""
-    scalable = group.state.group
-    entry = scalable.labels.get(TOPOLOGY_NAME_LABELS.get(scalable.id.kind, ""), "")
-    return scalable.id.kind, scalable.id.namespace, scalable.cluster_name, entry
-
-
 def first_miss(tried: dict[Offer, NodeGroup], *, spot: bool) -> Offer | None:
-    """An offer whose group has another market than was meant, or without `spot` another type."""
+    """The first offer whose group has the wrong market, or the wrong type if `spot` is False."""
     return next((offer for offer, group in tried.items() if not _gives(group, offer, spot=spot)), None)
 
 
@@ -50,7 +44,7 @@ class EntryCopier:
         self._additions: dict[str, list[Manifest]] = {}
         self._original, self._cluster, self._entry = original, cluster, entry
         self._api_group, self._preview = kinds.group, preview
-        self._kind, namespace, _, _ = entry_key(original.group)
+        self._kind, namespace, _ = original.group.state.group.id
         parsed = read_record(kind_of(ClassCluster, kinds.group, "Cluster"), namespace, cluster).value
         if isinstance(parsed, Broken):
             raise InputError(parsed.problem)
@@ -89,7 +83,8 @@ class EntryCopier:
         name, *fields = path.split(".")
         holder = next((each for each in overrides if each.get("name") == name), None)
         if holder is None:
-            overrides.append(holder := {"name": name, "value": copy.deepcopy(self._values.get(name))})
+            holder = {"name": name, "value": copy.deepcopy(self._values.get(name))}
+            overrides.append(holder)
         key, schema = "value", self._schemas.get(name, Schema())
         for field in fields:
             if not isinstance(holder.get(key), dict):
@@ -101,19 +96,21 @@ class EntryCopier:
         """The groups that these entries would make, if they were the Cluster's only ones."""
         cluster = copy.deepcopy(self._cluster)
         cluster["spec"]["topology"]["workers"] = {WORKER_KEYS[self._kind]: entries}
-        by_name = {entry_key(group): group for group in self._preview([cluster, self._class]).groups.values()}
+        groups = by_written_id(self._preview([cluster, self._class]))
+        cluster_key = self._original.group.state.cluster_key
         try:
-            return [by_name[*entry_key(self._original.group)[:3], entry["name"]] for entry in entries]
+            return [groups[WrittenId(self._kind, *cluster_key, entry["name"])] for entry in entries]
         except KeyError:
             raise InputError(f"{self.class_name} makes no group of a copy; `capi-provider check` says why") from None
 
     def find_variable(self, offer: Offer, *, spot: bool) -> str:
         """Tries each variable of the class, for one that gives the offer's market, or its type. Empty if none does."""
-        paths, keys, entries = list(_paths(self._schemas, "boolean" if spot else "string")), self.keys, []
+        paths = list(_paths(self._schemas, "boolean" if spot else "string"))
+        chosen_keys, entries = self.keys, []
         for number, path in enumerate(paths):
             self.keys = ClassKeys(spot_variable=path) if spot else ClassKeys(type_variable=path)
             entries.append(self.copy(offer, Part(f"draft-{number}", offer.zone, Bounds(0, 1)), {}))
-        self.keys = keys
+        self.keys = chosen_keys
         tried = zip(paths, self.groups_of(entries), strict=True)
         return next((path for path, group in tried if _gives(group, offer, spot=spot)), "")
 
@@ -156,10 +153,10 @@ class EntryCopier:
             self._additions.setdefault(key, []).extend(items)
 
     def how_to_extend_class(self) -> list[str]:
-        """Empty if no variable was added."""
+        if not self._additions:
+            return []
         yaml = indent(dump_documents([self._additions]).rstrip(), "  ")
-        advice = f"First add this to the spec of {self.class_name}, at the end of each list:\n{yaml}"
-        return [advice] if self._additions else []
+        return [f"First add this to the spec of {self.class_name}, at the end of each list:\n{yaml}"]
 
     def check(self, tried: dict[Offer, NodeGroup], key: str) -> None:
         """Raises for what only a ClusterClass can get wrong. `key` is the flag or key that named the zones."""

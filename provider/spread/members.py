@@ -1,4 +1,7 @@
-"""The members of one group that has the `spread` annotation: their objects, and the check that each is as meant."""
+"""The members of one group that has the `spread` annotation: their names, their objects and their checks.
+
+The names are a released format, since another name would replace every node of a member.
+"""
 
 import re
 from collections import defaultdict
@@ -20,7 +23,7 @@ from provider.capi.annotations import (
     bounds_keys,
 )
 from provider.capi.references import Reference
-from provider.capi.resources import resource_kind
+from provider.capi.resources import digest, resource_kind
 from provider.capi.scalables import POOL
 from provider.fleet.node_group import NodeGroup
 from provider.kube.manifests import Manifest
@@ -30,11 +33,12 @@ from provider.model.labels import comma_separated
 from provider.spread import zonal_copies
 from provider.spread.annotation import CLASS_KEYS, Choices, Member, list_members, read_spread
 from provider.spread.entries import EntryCopier, first_miss
-from provider.spread.names import member_name, template_name
 from provider.spread.pool_copies import Original, ReadManifest, machine_spec, type_and_market, variants_for
 from provider.spread.pool_plan import ON_DEMAND, SPOT, Offer, SplitOptions, check_can_be_placed, choose_zones, share_min
-from provider.spread.zonal_copies import Part
+from provider.spread.zonal_copies import NAME_LENGTH, Part
 
+_SHORTEST_NAME = 24
+_HASH_LENGTH = 10
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _KEPT = {
     "helm.sh/resource-policy": "keep",
@@ -47,8 +51,35 @@ _UNUSABLE_ZONE = (
 )
 
 
+def member_name(group: str, member: Member, cluster: str = "") -> str:
+    """GROUP-TYPE-ZONE-MARKET. Where that is too long, a hash stands for what is cut, and the market stays last.
+
+    `cluster` is for a topology entry. Cluster API names its group CLUSTER-ENTRY-xxxxx and cuts that to 63 characters,
+    which would lose the market that the priority expander looks for.
+    """
+    offer = member.offer
+    parts = [group, "" if member.fallback else offer.instance_type, offer.zone]
+    limit = max(NAME_LENGTH - len(f"{cluster}--xxxxx"), _SHORTEST_NAME) if cluster else NAME_LENGTH
+    name = _joined(*parts, offer.market)
+    return name if len(name) <= limit else _ending_in(name, f"{digest(parts)[:6]}-{offer.market}", limit)
+
+
+def template_name(group: str, template: Manifest, offer: Offer | None = None) -> str:
+    """Only the spec is hashed, so a change of the template's own metadata or apiVersion replaces no Machine."""
+    stem = _joined(group, offer.instance_type, offer.market) if offer else _joined(group)
+    return _ending_in(stem, digest([group, template["kind"], template["spec"]])[:_HASH_LENGTH], NAME_LENGTH)
+
+
+def _joined(*parts: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", "-".join(parts).lower()).strip("-")
+
+
+def _ending_in(stem: str, end: str, limit: int) -> str:
+    return f"{stem[: limit - len(end) - 1].rstrip('-')}-{end}"
+
+
 def vacated(group: Manifest, api_group: str) -> Manifest:
-    """The max and `replicas` stay as they are, since Cluster API would cut the group down to a lower max."""
+    """Returns a vacated copy. Its max and `replicas` stay, since Cluster API would cut it down to a lower max."""
     metadata = group.get("metadata", {})
     annotations = metadata.get("annotations", {}) | {bounds_keys(api_group)[0]: "0", VACATE: "true"}
     return group | {"metadata": metadata | {"annotations": annotations}}
@@ -90,6 +121,7 @@ class Members:
             raise InputError(f"{reference} of the namespace {namespace} is not in the files; pass it too") from None
 
     def _read_limits(self) -> None:
+        """Sets the members' shared-max, and the record of an earlier rendering that the original carries."""
         state, name = self._state, self.original.name
         try:
             earlier = msgspec.json.decode(state.group.annotations.get(RENDERED, "{}"), type=Rendered)
@@ -107,7 +139,7 @@ class Members:
         self._rendered = Rendered(min=state.bounds.min or earlier.min, added_shared_max=added)
 
     def _defaults(self) -> Choices:
-        original, (_, listed, _), placement = self.original, self.spread.listed, self._state.blueprint.launch.placement
+        original, listed, placement = self.original, self.spread.listed.zones, self._state.blueprint.launch.placement
         check_can_be_placed(self._state.blueprint.cloud, original.name)
         if not (listed or placement.failure_domains):
             raise InputError(f"zones: the files do not tell which zones {original.name} can use; list them")
@@ -123,7 +155,7 @@ class Members:
         return vacated(manifest, self._state.group.api_group) if member.retired else manifest
 
     def kept_original(self) -> list[Manifest]:
-        """Only annotations change, so none of its Machines is replaced."""
+        """The original, if it is to be kept. Only its annotations change, so none of its Machines is replaced."""
         kept = vacated(self._written, self._state.group.api_group)
         rendered = msgspec.json.encode(self._rendered).decode()
         kept["metadata"]["annotations"] |= {SHARED_MAX: str(self._shared), RENDERED: rendered}
@@ -134,14 +166,16 @@ class Members:
         original, references, bootstrap = self.original, self._state.group.template, self._bootstrap
         if given := [key for key, value in zip(CLASS_KEYS, self.spread.class_keys, strict=True) if value]:
             raise InputError(f"{given[0]} is for a topology entry; remove it")
-        self._check_provider()
+        is_pool = self._state.group.id.kind == POOL
+        if not is_pool:
+            self._check_provider()
         copies: dict[tuple[str, str], tuple[Manifest, Reference | None]] = {}
         machine_templates: dict[Offer, Manifest] = {}
         groups = []
         config = bootstrap and self._hashed(zonal_copies.renamed(bootstrap, original.name), None)
         for member, part in self.parts.items():
             offer = member.offer
-            if self._state.group.id.kind == POOL:  # its objects hold its instances and its token, so they are its own
+            if is_pool:  # a pool's objects hold its instances and its token, so members cannot share them
                 machine = self._marked(original.provider_pool(offer, part))
                 config = bootstrap and self._marked(zonal_copies.renamed(bootstrap, part.name))
                 group = zonal_copies.pool_for(self._written, part)
@@ -159,18 +193,19 @@ class Members:
                 settings.pop("dataSecretName", None)
             groups.append((self._annotated(member, group), None))
         self.notes += original.notes([member.offer for member in self.parts])
-        if self._state.group.id.kind == POOL and machine_spec(original.template).keys() & {"subnets", "subnetIDs"}:
+        if is_pool and machine_spec(original.template).keys() & {"subnets", "subnetIDs"}:
             self.notes.append("The members leave out the pool's subnets, and use those of the cluster in their zone.")
         return [*copies.values(), *groups]
 
     def _check_provider(self) -> None:
+        """Raises if some member has another market or type, and that cannot be set in the provider's template."""
         original = self.original
         for key, options, differs in (
             ("markets", SplitOptions(spot=True), any(m.offer.spot != original.own_spot for m in self.parts)),
             ("types", SplitOptions(), any(m.offer.instance_type != original.own_type for m in self.parts)),
         ):
             try:
-                if differs and self._state.group.id.kind != POOL:
+                if differs:
                     variants_for(original.name, original.template["kind"], options)
             except InputError as failure:
                 raise InputError(f"{key}: {failure}") from None
@@ -180,7 +215,7 @@ class Members:
         return manifest
 
     def _hashed(self, template: Manifest, offer: Offer | None) -> Manifest:
-        """Old MachineSets use a template after it has left the output, so no GitOps tool may prune it."""
+        """Names a template by its content, and tells GitOps tools not to prune it, since old MachineSets may use it."""
         template["metadata"]["name"] = template_name(self.original.name, template, offer)
         annotations = self._marked(template)["metadata"]["annotations"]
         options = [each for each in comma_separated(str(annotations.get(_ARGO_OPTIONS, ""))) if "Prune=" not in each]
@@ -229,6 +264,7 @@ class Members:
                     raise InputError(f"zones: in {offer.zone}, {finding.message}")
 
     def _check_class(self, copier: EntryCopier, tried: dict[Offer, NodeGroup]) -> None:
+        """Raises, with the fix, if the ClusterClass gives a member another type or market than is meant."""
         keys, original, problems = self.spread.class_keys, self.original, []
         for spot, key, named in (
             (False, "typeVariable", keys.type_variable),
@@ -237,9 +273,8 @@ class Members:
             if not (offer := first_miss(tried, spot=spot)):
                 continue
             instance_type, is_spot = type_and_market(tried[offer])
-            meant, got = (
-                (offer.market, SPOT if is_spot else ON_DEMAND) if spot else (offer.instance_type, instance_type)
-            )
+            market = SPOT if is_spot else ON_DEMAND
+            meant, got = (offer.market, market) if spot else (offer.instance_type, instance_type)
             problem = f"{copier.class_name} gives {got or 'no type'} where {meant} is meant"
             if copier.has_external_patch and (named or (spot and keys.spot_class)):
                 self.notes.append(f"{key} could not be checked: without its external patch, {problem}.")

@@ -22,7 +22,7 @@ from provider.spread.pool_plan import CAPACITY_TYPE, Offer, SplitOptions, list_o
 from provider.spread.zonal_copies import Part
 
 Preview = Callable[[Sequence[Manifest]], Fleet]
-"""Builds the groups that these manifests would make, beside the objects that there are."""
+"""Builds the groups that these manifests would make, beside the existing objects."""
 ReadManifest = Callable[[Kind[Any], str, str], Manifest]
 
 _ANNOTATIONS_OF_A_TYPE = (*(CAPACITY + name for name in ("cpu", "memory", "gpu-count", "gpu-type")), *OPENSHIFT_KEYS)
@@ -39,6 +39,14 @@ def variants_for(name: str, template_kind: str, options: SplitOptions) -> Varian
     if not variants:
         raise InputError(f"{name} uses a {template_kind}, which names no instance type that we can set")
     return variants
+
+
+def check_type_name(name: str, key: str) -> None:
+    """`key` is the flag or key that named the type."""
+    try:
+        check_label(INSTANCE_TYPE, name)
+    except ValueError:
+        raise InputError(f"{key}: {name[:100]!r} is not the name of a type") from None
 
 
 def type_and_market(group: NodeGroup) -> tuple[str, bool]:
@@ -83,7 +91,7 @@ class Original:
         if not (self.variants and self.variants.place_pool):
             kinds = ", ".join(kind for kind, variants in variants_by_kind().items() if variants.place_pool)
             raise self._cannot_copy(f"a pool's name, zone and type can be set only in {kinds}")
-        machine_spec(self.template)
+        machine_spec(self.template)  # so that an error names the user's object
         pool = self.machine_template(offer, part.name)
         drop_fields(pool["spec"], "providerID", "providerIDList")
         try:
@@ -116,12 +124,13 @@ class Original:
                 raise InputError(f"{key}: {name} is not a known type{nearest}{fix}")
 
     def check_image_and_kubelet(self, tried: dict[Offer, NodeGroup], key: str) -> None:
-        """All the copies have the original's image and bootstrap settings."""
+        """Raises for a type that does not suit the original's image or bootstrap settings, which all copies keep."""
         by_architecture = {group.template.label(ARCH): offer.instance_type for offer, group in tried.items()}
         if len(by_architecture) > 1:
             mix = " and ".join(f"{name} is {architecture}" for architecture, name in by_architecture.items())
             raise InputError(f"{key}: {mix}. A mix of architectures needs two images; start from a group of each")
-        ((architecture, name),), own = by_architecture.items(), self.group.template.label(ARCH)
+        architecture, name = by_architecture.popitem()
+        own = self.group.template.label(ARCH)
         if architecture != own and not (
             self.variants and self.variants.image_follows_type(machine_spec(self.template))
         ):
@@ -129,7 +138,9 @@ class Original:
                 f"{key}: {name} is {architecture}, and the image of {self.name} is for {own}. Another architecture "
                 "needs another image; start from a group whose own type and image are of that architecture"
             )
-        for (name, _, _), group in tried.items() if GPU_LABEL in self.group.state.blueprint.kubelet.labels else ():
+        if GPU_LABEL not in self.group.state.blueprint.kubelet.labels:
+            return
+        for (name, _, _), group in tried.items():
             if name != self.own_type and group.template.has_size and not accelerators(group.template.capacity):
                 raise InputError(
                     f"{key}: {name} has no GPU, but the kubelet of {self.name} sets the label {GPU_LABEL}, so the "
@@ -168,10 +179,7 @@ class Original:
     ) -> tuple[dict[Offer, Part], list[str]]:
         """The groups that the flags of `split` ask for, and the advice. `try_out` builds the group of each offer."""
         for name in options.instance_types:
-            try:
-                check_label(INSTANCE_TYPE, name)
-            except ValueError:
-                raise InputError(f"--instance-types: {name[:100]!r} is not the name of a type") from None
+            check_type_name(name, "--instance-types")
         types, spot = options.instance_types or [self.own_type], options.spot or self.own_spot
         tried = try_out(list_offers(types, zones, spot=spot, fallback=options.on_demand_fallback, not_offered=()))
         self.check_types(tried, "--instance-types")
@@ -229,7 +237,7 @@ class Pool:
 
 
 def draft_parts(name: str, offers: Sequence[Offer], options: SplitOptions) -> dict[Offer, Part]:
-    """For a preview, where the bounds do not matter."""
+    """Parts for a preview, where the bounds do not matter."""
     return dict(zip(offers, plan_pool(name, offers, Bounds(0, 1), options._replace(shared_max=1)), strict=True))
 
 

@@ -8,7 +8,7 @@ from provider.capi.annotations import Bounds
 from provider.clouds.contract import Cloud, Zones
 from provider.model.errors import InputError
 from provider.model.machine import Placement
-from provider.spread.zonal_copies import Part, derived_name
+from provider.spread.zonal_copies import Part, derived_name, even_shares
 
 CAPACITY_TYPE = "node.cluster.x-k8s.io/capacity-type"
 """The label that tells spot from on-demand. Cluster API copies labels of this domain from a Machine to its Node."""
@@ -48,7 +48,7 @@ def check_can_be_placed(cloud: Cloud, name: str) -> None:
 
 
 def choose_zones(wanted: Sequence[str], placement: Placement, name: str, key: str) -> Sequence[str]:
-    """All that the cluster offers, unless some are wanted. `key` is the flag or key that names them."""
+    """The wanted zones, or else all that the cluster offers. `key` is the flag or key that names them."""
     offered = placement.failure_domains
     if not (wanted or offered):
         raise InputError(f"the zones that {name} could use are not known yet; name them with {key}")
@@ -64,8 +64,9 @@ def list_offers(
 ) -> list[Offer]:
     """`not_offered` holds pairs of type and zone. A zone falls back on the first type that it offers."""
     offers = [Offer(name, spot, zone) for name in types for zone in zones if (name, zone) not in not_offered]
-    for zone in zones if fallback and spot else ():
-        offers += [offer._replace(spot=False) for offer in offers if offer.zone == zone][:1]
+    if fallback and spot:
+        for zone in zones:
+            offers += [offer._replace(spot=False) for offer in offers if offer.zone == zone][:1]
     return offers
 
 
@@ -79,7 +80,7 @@ def variant_name(name: str, offer: Offer, options: SplitOptions) -> str:
 def share_min(offers: Sequence[Offer], total: int) -> dict[Offer, int]:
     """The min goes to the on-demand groups where there are any, since spot cannot promise it."""
     steady = [offer for offer in offers if not offer.spot] or list(offers)
-    return dict.fromkeys(offers, 0) | {offer: (total - n - 1) // len(steady) + 1 for n, offer in enumerate(steady)}
+    return dict.fromkeys(offers, 0) | dict(zip(steady, even_shares(total, len(steady)), strict=True))
 
 
 def plan_pool(name: str, offers: Sequence[Offer], bounds: Bounds, options: SplitOptions) -> list[Part]:
@@ -107,4 +108,4 @@ def _share_max(total: int, floors: Sequence[int]) -> list[int]:
             f"a max of {total} cannot be shared among {len(floors)} groups; give them one limit with "
             f"--shared-max {total}"
         )
-    return [floor + (spare - n - 1) // len(floors) + 1 for n, floor in enumerate(floors)]
+    return [floor + share for floor, share in zip(floors, even_shares(spare, len(floors)), strict=True)]

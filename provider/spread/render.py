@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,7 +23,7 @@ from provider.kube.objects import Kind
 from provider.model.errors import FileError, InputError
 from provider.model.findings import Code, error
 from provider.model.places import Place, within
-from provider.spread.entries import EntryCopier, entry_key
+from provider.spread.entries import EntryCopier
 from provider.spread.members import Members, vacated
 from provider.spread.pool_copies import ReadManifest
 from provider.spread.written import (
@@ -32,6 +31,8 @@ from provider.spread.written import (
     WORKERS,
     ObjectKey,
     WrittenGroup,
+    WrittenId,
+    by_written_id,
     entries_of,
     object_key,
     only_groups,
@@ -52,19 +53,15 @@ class Rendering(NamedTuple):
     notes: list[str]
 
 
-def render(files: Manifests, kinds: Kinds, build: Build, *, dumps: bool = True) -> Rendering:
-    """Without `dumps`, an object that was saved from a cluster is left as it is there."""
-    return _Renderer(files, kinds, build, dumps).run()
-
-
 class _Plan(NamedTuple):
     members: Members
     added: list[tuple[Manifest, Reference | None]]
     """Whole objects, or topology entries."""
 
 
-class _Renderer:
-    def __init__(self, files: Manifests, kinds: Kinds, build: Build, dumps: bool) -> None:
+class Renderer:
+    def __init__(self, files: Manifests, kinds: Kinds, build: Build, *, dumps: bool) -> None:
+        """Unless `dumps` is set, an object that was saved from a cluster is not rendered."""
         keyed = [
             (object_key(files, each), each, each.mentions(RENDERED) or each.mentions(SPREAD_OF))
             for each in files.objects
@@ -81,10 +78,10 @@ class _Renderer:
             for each in written_groups(self._files, kinds.group, SPREAD)
             if dumps or not dig(self._manifest(each.holder), ("metadata", "uid"))
         }
-        self._old_members: dict[tuple[str, ...], list[WrittenGroup]] = defaultdict(list)
+        self._old_members: dict[WrittenId, list[WrittenGroup]] = defaultdict(list)
         for each in written_groups(self._files, kinds.group, SPREAD_OF):
-            self._old_members[*each.id[:3], str(each.annotation(SPREAD_OF))].append(each)
-        self._plans: dict[tuple[str, str, str, str], _Plan] = {}
+            self._old_members[each.original_id].append(each)
+        self._plans: dict[WrittenId, _Plan] = {}
         self._problems: list[tuple[WrittenGroup, str]] = []
         self._new_names: set[tuple[str, ...]] = set()
         self._notes: list[str] = []
@@ -93,22 +90,30 @@ class _Renderer:
         if not self._sources:
             return Rendering(self._files, [], [])
         fleet, read = self._build(only_groups(self._files, self._kinds.group, self._sources.keys()))
-        groups = _by_written_id(fleet)
+        groups = by_written_id(fleet)
         for source in self._sources.values():
             with self._reporting(source):
                 self._plans[source.id] = self._plan(source, self._group(source, groups, fleet), read)
         files = self._output()
-        samples = {key: [(*key[:3], n) for n in plan.members.samples.values()] for key, plan in self._plans.items()}
-        groups = _by_written_id(self._build(only_groups(files, self._kinds.group, {*chain(*samples.values())}))[0])
-        for key, ids in samples.items():
-            with self._reporting(self._sources[key]):
-                self._plans[key].members.check({each[3]: groups[each] for each in ids if each in groups})
-        files = files if len(self._plans) == len(samples) else self._output()
-        notes = [f"{key[3]}: {note}" for key, plan in self._plans.items() for note in plan.members.notes]
+        planned = len(self._plans)
+        self._check_samples(files)
+        if len(self._plans) < planned:
+            files = self._output()
+        notes = [f"{key.name}: {note}" for key, plan in self._plans.items() for note in plan.members.notes]
         return Rendering(files, [self._reported(files, *each) for each in self._problems], notes + self._notes)
+
+    def _check_samples(self, files: Manifests) -> None:
+        """Builds some members of each plan from the rendered files, and drops the plans that fail their check."""
+        ids = {key: [key._replace(name=n) for n in plan.members.samples.values()] for key, plan in self._plans.items()}
+        fleet, _ = self._build(only_groups(files, self._kinds.group, set().union(*ids.values())))
+        groups = by_written_id(fleet)
+        for key, samples in ids.items():
+            with self._reporting(self._sources[key]):
+                self._plans[key].members.check({each.name: groups[each] for each in samples if each in groups})
 
     @contextmanager
     def _reporting(self, source: WrittenGroup) -> Iterator[None]:
+        """Turns an InputError into a problem of this group, which is then left as it was written."""
         try:
             yield
         except InputError as failure:
@@ -125,7 +130,7 @@ class _Renderer:
         message = f"annotation {SPREAD} of {source.name}: {problem}"
         return Reported(f"{kind}/{namespace}/{name}", error(Code.BAD_ANNOTATION, message, place))
 
-    def _group(self, source: WrittenGroup, groups: dict[tuple[str, ...], NodeGroup], fleet: Fleet) -> NodeGroup:
+    def _group(self, source: WrittenGroup, groups: dict[WrittenId, NodeGroup], fleet: Fleet) -> NodeGroup:
         if not isinstance(source.annotation(SPREAD), str):
             raise InputError("an annotation's value is text; write `|` after the key, and indent the lines below it")
         if group := groups.get(source.id):
@@ -138,18 +143,19 @@ class _Renderer:
     def _plan(self, source: WrittenGroup, group: NodeGroup, read: ReadManifest) -> _Plan:
         members = Members(group, source.name, source.manifest, read, source.cluster)
         added: list[tuple[Manifest, Reference | None]]
+        new: dict[tuple[str, ...], str]
+        owners: dict[tuple[str, ...], Any]
         if source.keys:
             cluster = self._manifest(source.holder)
             copier = EntryCopier(members.original, cluster, source.manifest, self._kinds, self._find, self._preview)
             self._check_class_template(members.original.template, copier.class_namespace)
             added = [(entry, None) for entry in members.entries(copier)]
             owners = {each.id: each.annotation(SPREAD_OF) for each in entries_of(source.holder, cluster)}
-            new = {(*source.id[:3], entry["name"]): entry["name"] for entry, _ in added}
+            new = {source.id._replace(name=entry["name"]): entry["name"] for entry, _ in added}
         else:
             added = members.objects()
             new = {self._key_beside(source, manifest): manifest["metadata"]["name"] for manifest, _ in added}
-            taken = (key for key in new if key in self._by_key)
-            owners = {key: dig(self._manifest(key), (*ANNOTATIONS, SPREAD_OF)) for key in taken}
+            owners = {key: dig(self._manifest(key), (*ANNOTATIONS, SPREAD_OF)) for key in new if key in self._by_key}
         for key, name in new.items():
             if key in self._new_names or owners.get(key, source.name) != source.name:
                 raise InputError(f"the name {name} is taken by something else, which the output would overwrite")
@@ -187,11 +193,11 @@ class _Renderer:
             source, names = self._sources[key], {part.name for part in members.parts.values()}
             changes = [(source, members.kept_original() + [manifest for manifest, _ in added])]
             for old in self._old_members[key]:
-                changes.append((old, [] if old.name in names else [vacated(old.manifest, self._kinds.group)]))
-                if old.name not in names:
-                    self._notes.append(
-                        f"{old.name} is a member no longer, and stays vacated; delete it once it is empty."
-                    )
+                if old.name in names:
+                    changes.append((old, []))
+                    continue
+                changes.append((old, [vacated(old.manifest, self._kinds.group)]))
+                self._notes.append(f"{old.name} is a member no longer, and stays vacated; delete it once it is empty.")
             if source.keys:
                 entries[source.holder] |= {each.keys: manifests for each, manifests in changes}
                 continue
@@ -209,7 +215,7 @@ class _Renderer:
         return self._files.with_objects(self._without_unused_templates(objects))
 
     def _traced(self, manifest: Manifest, source: WrittenGroup, copied: Reference | None) -> FileObject:
-        """A value that was copied is found at the source's line, and one that was set at the annotation's."""
+        """A finding on a copied value will point to the source's line, and any other to the annotation."""
         holder = self._by_key[source.holder]
         model = self._by_key[ObjectKey(*copied[:2], source.holder.namespace, copied.name)] if copied else holder
 
@@ -220,6 +226,7 @@ class _Renderer:
         return FileObject.generated(manifest, origin)
 
     def _cluster(self, key: ObjectKey, changed: dict[Keys, list[Manifest]]) -> FileObject:
+        """The Cluster, with each entry in `changed` replaced by its list of entries."""
         written = self._by_key[key]
         manifest, old_entries = written.manifest(), defaultdict[Keys, list[WrittenGroup]](list)
         lists: dict[Keys, list[Manifest]] = defaultdict(list)
@@ -241,7 +248,7 @@ class _Renderer:
         return FileObject.generated(manifest, origin)
 
     def _health_checks(self) -> dict[ObjectKey, list[FileObject]]:
-        """Members inherit the labels of the original's Machines, except the one that has its name."""
+        """Adds the members to each MachineHealthCheck that selects the original by name. They inherit other labels."""
         names: dict[tuple[str, ...], list[str]] = {}
         for (kind, namespace, cluster, name), (members, _) in self._plans.items():
             label = TOPOLOGY_NAME_LABELS[kind] if cluster else f"{self._kinds.group}/{_NAME_LABELS[kind]}"
@@ -262,7 +269,7 @@ class _Renderer:
         return replaced
 
     def _without_unused_templates(self, objects: list[FileObject]) -> list[FileObject]:
-        """Once the original has gone, its templates are only sources. An edit of one must not reach the cluster."""
+        """Drops the templates of an original that is not kept, since an edit of one must not reach the cluster."""
         unused: set[ObjectKey] = set()
         for (_, namespace, cluster, _), (members, _) in self._plans.items():
             if not (cluster or members.spread.keep_original):
@@ -274,15 +281,6 @@ class _Renderer:
         used = {pair for each in users for pair in _references(msgspec.json.decode(each.document.json))}
         dropped = {key for key in unused if (key.kind, key.name) not in used}
         return [each for each in objects if each.kind[1] not in kinds or object_key(self._files, each) not in dropped]
-
-
-def _by_written_id(fleet: Fleet) -> dict[tuple[str, ...], NodeGroup]:
-    """By the `id` of the WrittenGroup that each comes from."""
-    found: dict[tuple[str, ...], NodeGroup] = {}
-    for group in fleet.groups.values():
-        key = entry_key(group)
-        found[key if key[3] else (*key[:2], "", group.state.group.id.name)] = group
-    return found
 
 
 def _is_copied(keys: Keys, manifest: Manifest, model: Manifest) -> bool:
@@ -319,5 +317,6 @@ def _references(value: Any) -> Iterator[tuple[str, str]]:
     """The kind and name of whatever an object refers to."""
     if isinstance(value, dict) and "kind" in value and "name" in value:
         yield str(value["kind"]), str(value["name"])
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _references(item)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _references(item)

@@ -64,7 +64,8 @@ def split_group(
     size = _learned_size(group)
     advice = [f"Only a Node has told the size of {name}, so the new groups get it as annotations."] if size else []
     entry = topology_entry(state)
-    extra = size | _shared_max(entry.name if entry else name, options, original.annotations, advice)
+    shared, shared_advice = _shared_max(entry.name if entry else name, options, original.annotations)
+    extra, advice = size | shared, advice + shared_advice
     if state.cluster and entry and options.need_templates and request.preview:
         result = _pool_entries(group, state.cluster, entry.name, zones, kinds, read, request, extra)
         return Split(result.documents, advice + result.advice)
@@ -128,8 +129,8 @@ def split_entry(
     if bounds is None:
         raise ProviderError(f"topology entry {entry.name} has no max-size annotation to share out")
     zones = choose_zones(wanted, Placement(failure_domains=cluster.failure_domains), name, "--zones")
-    parts, advice = _plan_zones(entry.name, zones, bounds, request.options), list[str]()
-    extra = _shared_max(entry.name, request.options, entry.metadata.annotations, advice)
+    parts = _plan_zones(entry.name, zones, bounds, request.options)
+    extra, advice = _shared_max(entry.name, request.options, entry.metadata.annotations)
     result = _entries(cluster, entry.name, parts, kinds, read, extra)
     return Split(result.documents, advice + result.advice)
 
@@ -142,13 +143,14 @@ def _plan_zones(name: str, zones: Sequence[str], bounds: Bounds, options: SplitO
     return plan_pool(name, [Offer("", False, zone) for zone in zones], bounds, options)
 
 
-def _shared_max(name: str, options: SplitOptions, annotations: dict[str, str], advice: list[str]) -> dict[str, str]:
-    """The copies of a set's member stay in that set. With a set of their own, they would add to its limit."""
+def _shared_max(name: str, options: SplitOptions, annotations: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Returns an annotation and advice. Copies stay in the original's set, since a new one would add to its limit."""
     if options.shared_max is None:
-        return {}
+        return {}, []
     if existing := annotations.get(SHARED_MAX, "").strip():
-        advice.append(f"{name} has shared-max {existing}, and the new groups stay in that set, under its limit.")
-    return {SHARED_MAX: existing or str(SharedMax(name, options.shared_max))}
+        advice = f"{name} has shared-max {existing}, and the new groups stay in that set, under its limit."
+        return {SHARED_MAX: existing}, [advice]
+    return {SHARED_MAX: str(SharedMax(name, options.shared_max))}, []
 
 
 def _check_no_overwrite(fleet: Fleet, namespace: str, names: Sequence[str]) -> None:

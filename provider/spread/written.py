@@ -8,6 +8,8 @@ import msgspec
 
 from provider.capi.annotations import SPREAD, SPREAD_OF, VACATE, bounds_keys
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.fleet.fleet import Fleet
+from provider.fleet.node_group import NodeGroup
 from provider.kube.documents import Keys
 from provider.kube.manifests import FileObject, Manifest, Manifests
 from provider.model.errors import FileError
@@ -21,6 +23,16 @@ class ObjectKey(NamedTuple):
     group: str
     kind: str
     namespace: str
+    name: str
+
+
+class WrittenId(NamedTuple):
+    """Names a group as a file has it, since the group that a topology entry makes has another name."""
+
+    kind: str
+    namespace: str
+    cluster: str
+    """Empty unless it is a topology entry."""
     name: str
 
 
@@ -40,8 +52,13 @@ class WrittenGroup(NamedTuple):
         return self.holder.name if self.keys else ""
 
     @property
-    def id(self) -> tuple[str, str, str, str]:
-        return self.kind, self.holder.namespace, self.cluster, self.name
+    def id(self) -> WrittenId:
+        return WrittenId(self.kind, self.holder.namespace, self.cluster, self.name)
+
+    @property
+    def original_id(self) -> WrittenId:
+        """For a member: the group that it was rendered from."""
+        return self.id._replace(name=str(self.annotation(SPREAD_OF)))
 
     def annotation(self, key: str) -> Any:
         return dig(self.manifest, (*ANNOTATIONS, key))
@@ -51,6 +68,17 @@ class _Head(msgspec.Struct):
     metadata: Any = None
 
 
+def by_written_id(fleet: Fleet) -> dict[WrittenId, NodeGroup]:
+    """The fleet's groups, by the id of the object or topology entry that each comes from."""
+    found = {}
+    for group in fleet.groups.values():
+        scalable = group.state.group
+        kind, namespace, name = scalable.id
+        entry = scalable.labels.get(TOPOLOGY_NAME_LABELS.get(kind, ""))
+        found[WrittenId(kind, namespace, scalable.cluster_name if entry else "", entry or name)] = group
+    return found
+
+
 def object_key(files: Manifests, each: FileObject) -> ObjectKey:
     head = {"metadata": msgspec.json.decode(each.document.json, type=_Head).metadata}
     namespace = dig(head, ("metadata", "namespace")) or files.default_namespace
@@ -58,7 +86,7 @@ def object_key(files: Manifests, each: FileObject) -> ObjectKey:
 
 
 def written_groups(files: Manifests, api_group: str, annotation: str) -> Iterator[WrittenGroup]:
-    """Those that have this annotation. A group that a topology made only has copies of its entry's."""
+    """Yields those that have this annotation. A group that a topology made is skipped, as its entry is the source."""
     for each in files.objects:
         if each.kind[0] == api_group and each.kind[1] in ("Cluster", *WORKER_KEYS) and each.mentions(annotation):
             key, manifest = object_key(files, each), each.manifest()
@@ -75,8 +103,8 @@ def entries_of(key: ObjectKey, cluster: Manifest) -> Iterator[WrittenGroup]:
             yield WrittenGroup(key, kind, str(dig(entry, ("name",))), entry, (*WORKERS, field, position))
 
 
-def only_groups(files: Manifests, api_group: str, ids: Container[tuple[str, str, str, str]]) -> Manifests:
-    """The files without any other group or topology entry, and without Machines, whose Nodes would have a say."""
+def only_groups(files: Manifests, api_group: str, ids: Container[WrittenId]) -> Manifests:
+    """The files with only these groups and topology entries, and with no Machines, as Nodes would change the result."""
     kept = []
     for each in files.objects:
         kind = each.kind[1] if each.kind[0] == api_group else ""
@@ -88,7 +116,8 @@ def only_groups(files: Manifests, api_group: str, ids: Container[tuple[str, str,
             kept.append(FileObject.generated(cluster, each.location))
         elif kind in WORKER_KEYS:
             key = object_key(files, each)
-            kept += [each] if (kind, key.namespace, "", key.name) in ids else []
+            if WrittenId(kind, key.namespace, "", key.name) in ids:
+                kept.append(each)
         elif kind not in ("Machine", "MachineSet"):
             kept.append(each)
     return files.with_objects(kept)
@@ -110,7 +139,7 @@ def dropped_members(old: Manifests, new: Manifests, api_group: str) -> list[str]
 
 def dropped_originals(old: Manifests, new: Manifests, api_group: str) -> list[str]:
     """Groups that were in use in an earlier output, and of which the new one has only the members."""
-    spread = {(*each.id[:3], str(each.annotation(SPREAD_OF))) for each in written_groups(new, api_group, SPREAD_OF)}
+    spread = {each.original_id for each in written_groups(new, api_group, SPREAD_OF)}
     dropped = spread - {each.id for each in written_groups(new, api_group, SPREAD)}
     groups = written_groups(old, api_group, bounds_keys(api_group)[1])
     return [each.name for each in groups if each.id in dropped and each.annotation(VACATE) != "true"]

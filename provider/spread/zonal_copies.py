@@ -15,7 +15,7 @@ from provider.model.errors import InputError
 from provider.model.labels import ZONE, comma_separated, either_spelling
 from provider.predict.label_rules import names_a_place
 
-_NAME_LENGTH = 63  # a deployment's name is also a label's value
+NAME_LENGTH = 63  # a group's name is also a label's value
 _SET_BY_OTHERS = (
     REMOVING,
     OBSERVED_NODE,
@@ -35,16 +35,19 @@ class Part(NamedTuple):
     bounds: Bounds
 
 
+def even_shares(total: int, count: int) -> list[int]:
+    """Splits `total` into `count` shares. The first ones take the remainder."""
+    return [(total - n - 1) // count + 1 for n in range(count)]
+
+
 def plan(name: str, zones: Sequence[str], bounds: Bounds) -> list[Part]:
-    """Shares out min and max so that their sums hold. The first zones take the remainders."""
+    """Shares out min and max among the zones, so that their sums stay the same."""
     if bounds.max < len(zones):
         raise InputError(
             f"a max of {bounds.max} cannot be shared among {len(zones)} zones; raise it, or name fewer with --zones"
         )
-    parts = [
-        Part(derived_name(name, zone), zone, Bounds(*((total - n - 1) // len(zones) + 1 for total in bounds)))
-        for n, zone in enumerate(zones)
-    ]
+    shares = map(Bounds, even_shares(bounds.min, len(zones)), even_shares(bounds.max, len(zones)))
+    parts = [Part(derived_name(name, zone), zone, share) for zone, share in zip(zones, shares, strict=True)]
     if len({part.name for part in parts}) < len(parts):
         raise InputError(f"the zones {', '.join(zones)} would give two groups one name; name each zone once")
     return parts
@@ -52,10 +55,10 @@ def plan(name: str, zones: Sequence[str], bounds: Bounds) -> list[Part]:
 
 def derived_name(name: str, suffix: str) -> str:
     whole = re.sub(r"[^a-z0-9.-]+", "-", f"{name}-{suffix}".lower()).strip(".-")
-    if len(whole) <= _NAME_LENGTH:
+    if len(whole) <= NAME_LENGTH:
         return whole
     tail = whole[-20:].lstrip(".-")
-    return f"{whole[: _NAME_LENGTH - len(tail) - 8].rstrip('.-')}-{digest(whole)[:6]}-{tail}"
+    return f"{whole[: NAME_LENGTH - len(tail) - 8].rstrip('.-')}-{digest(whole)[:6]}-{tail}"
 
 
 def deployment_for(original: Manifest, part: Part, machine_template: str | None, extra: dict[str, str]) -> Manifest:
@@ -121,7 +124,7 @@ def entry_for(original: Manifest, part: Part, api_group: str, extra: dict[str, s
 
 
 def renamed(original: Manifest, name: str) -> Manifest:
-    """Leaves out the status, and the metadata that the API server and controllers write."""
+    """Returns a copy without the status and the metadata that the API server and controllers write."""
     old = original["metadata"]
     annotations = {key: text for key, text in old.get("annotations", {}).items() if not key.startswith(_SET_BY_OTHERS)}
     metadata = {

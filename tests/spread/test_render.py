@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from provider.model.labels import check_label
 from provider.sandbox.controllers.nodes import aws_template_status
 from provider.spread.annotation import Member
-from provider.spread.names import member_name, template_name
+from provider.spread.members import member_name, template_name
 from provider.spread.pool_plan import CAPACITY_TYPE, Offer
 from tests.support.builders import MAX_SIZE, MIN_SIZE, ZONES, Builder, manifest, merged
 from tests.support.commands import ROOT, run, run_on
