@@ -23,7 +23,7 @@ class Total(NamedTuple):
 
 
 def size_range(group: NodeGroup) -> tuple[int, int]:
-    """The group's min and max. Of the caps only the user's own counts, since the others soon pass, as does a pause."""
+    """The group's min and max. Only a cap that the user set counts. Other caps and a pause are temporary."""
     high = min([group.own_max, *(cap.max for cap in group.caps if cap.cause is Cause.AVOIDED)])
     return min(group.cap_inputs.bounds.min, high), high
 

@@ -15,6 +15,8 @@ Value = str | int | None
 
 
 class Outline(NamedTuple):
+    """The values of a group that `diff` compares."""
+
     id: str
     bounds: Bounds
     labels: Mapping[str, str] = {}
@@ -72,7 +74,7 @@ class Difference(NamedTuple):
     before: Value
     after: Value
     loss: bool
-    """A pod or a node that the group could have before, it may no longer."""
+    """The group may no longer be able to have some pod or node that it could have before."""
     effect: Effect | None = None
 
 
@@ -103,15 +105,15 @@ def _of_group(old: Outline | None, new: Outline | None) -> Iterator[Difference]:
             cost_before, cost_after = (each and money(getattr(each.monthly, key)) for each in (old, new))
             if cost_before != cost_after and {cost_before, cost_after} != {None, money(0)}:
                 yield Difference(sides[-1].id, Part.COST, key, cost_before, cost_after, False)
-    if not (old and new):
-        for only in sides:
-            effect = Effect.SPOT_ADDED if new and new.spot else None
-            yield Difference(only.id, Part.GROUP, None, old and old.summary, new and new.summary, new is None, effect)
+    if not (old and new):  # the group is added or removed
+        effect = Effect.SPOT_ADDED if new and new.spot else None
+        yield Difference(sides[0].id, Part.GROUP, None, old and old.summary, new and new.summary, new is None, effect)
         return
     for key, was, now in zip(old.bounds._fields, old.bounds, new.bounds, strict=True):
         if was != now:
             yield Difference(new.id, Part.BOUNDS, key, was, now, now < was)
-    if (old_limit := old.shared_max) != (limit := new.shared_max):
+    old_limit, limit = old.shared_max, new.shared_max
+    if old_limit != limit:
         tighter = limit is not None and (old_limit is None or old_limit.name != limit.name or limit.max < old_limit.max)
         yield Difference(new.id, Part.BOUNDS, "shared-max", old_limit and str(old_limit), limit and str(limit), tighter)
     for key, old_label, new_label in _changed(old.labels, new.labels):

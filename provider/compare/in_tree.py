@@ -25,7 +25,7 @@ _WORTH_A_NOTE = (Code.ANNOTATION_NOT_CARRIED, Code.OPTIONS_SIDE_EFFECT, Code.CAN
 
 
 class Objects(NamedTuple):
-    """All that it reads for one group."""
+    """All that the in-tree provider reads for one group."""
 
     group: Scalable
     machine_template: Resource | None
@@ -34,7 +34,7 @@ class Objects(NamedTuple):
 
 
 def in_tree_outlines(groups: Iterable[Objects], default_arch: str) -> tuple[dict[str, Outline], list[str]]:
-    """By group id, with what the outlines cannot show."""
+    """Returns the outlines by group id, and notes on what they cannot show."""
     outlines, notes = {}, []
     for objects in groups:
         group_id = str(objects.group.id)
@@ -64,7 +64,7 @@ def _outline(objects: Objects, default_arch: str) -> Outline | None:
 
 
 def _capacity(annotations: Mapping[str, str], status: Mapping[str, Any] | None) -> dict[str, int]:
-    """Empty where it has no template: without cpu and memory, or with one annotation that it cannot parse."""
+    """Empty if the in-tree provider has no template: it lacks cpu or memory, or cannot parse an annotation."""
 
     def written(name: str) -> str:
         return annotations.get(CAPACITY + name) or "0"
@@ -84,7 +84,7 @@ def _capacity(annotations: Mapping[str, str], status: Mapping[str, Any] | None) 
 
 
 def _labels(objects: Objects, status: Mapping[str, Any] | None, default_arch: str) -> dict[str, str]:
-    """It looks for the labels that Cluster API syncs in a field that no group has, and so finds none."""
+    """The labels that Cluster API syncs are absent. The in-tree provider looks for them in a field no group has."""
     labels = {ARCH: default_arch, OS: "linux"}
     if status is not None:
         node_info = _strings(status, "nodeInfo")

@@ -45,7 +45,7 @@ class MachineInputs(NamedTuple):
     unknown_effect: Mapping[str, Any] = {}
     """The variables, classes and patches whose effect on the templates the files cannot tell."""
     has_placeholders: bool = False
-    """An external patch may overwrite any field of its templates, so they cannot be held against live ones."""
+    """An external patch may overwrite any field of its templates, so they cannot be compared with live ones."""
 
 
 class _Change(NamedTuple):
@@ -71,15 +71,18 @@ def machine_differences(old: MachineInputs, new: MachineInputs | None) -> Iterat
 def _size_changes(old: MachineInputs, new: MachineInputs) -> Iterator[_Change]:
     if new.vacated and not old.vacated:
         yield _Change(Effect.VACATED, "vacated", "false", "true")
-    size = new.replicas
+    size, why = new.replicas, ""
+    if old.replicas is None:
+        if size is not None and old.bounds and size < old.bounds.max and not new.is_live:
+            yield _Change(Effect.REMOVED, "replicas", f"up to {old.bounds.max}", size)
+        return
     # Once `replicas` is removed, Cluster API's webhook chooses the size. A live group always has `replicas`.
-    if size is None and old.replicas is not None and not (old.is_live and new.bounds):
-        size = min(old.replicas, new.bounds.max) if new.bounds else 1
-    if size is not None and old.replicas is not None and size < old.replicas:
-        why = "" if new.replicas is not None else ", its max" if new.bounds else ", since it lacks a min or a max"
+    if size is None and not new.bounds:
+        size, why = 1, ", since it lacks a min or a max"
+    elif size is None and new.bounds and not old.is_live:
+        size, why = new.bounds.max, ", its max"
+    if size is not None and size < old.replicas:
         yield _Change(Effect.REMOVED, "replicas", old.replicas, f"{size}{why}")
-    elif size is not None and old.replicas is None and old.bounds and size < old.bounds.max and not new.is_live:
-        yield _Change(Effect.REMOVED, "replicas", f"up to {old.bounds.max}", size)
 
 
 def _template_changes(old: MachineInputs, new: MachineInputs) -> Iterator[_Change]:
@@ -94,7 +97,7 @@ def _template_changes(old: MachineInputs, new: MachineInputs) -> Iterator[_Chang
         found = _template_fields(old, new, role)
         if new.topology is not None and old.topology is not None:  # its controller copies a changed template
             rolling += found
-        elif was[:2] != now[:2]:
+        elif (was.kind, was.name) != (now.kind, now.name):
             rolling += [*found, (name_key, was.name, now.name)]
         else:
             edits[role] = found
@@ -136,9 +139,10 @@ def _changes_of_unknown_effect(old: MachineInputs, new: MachineInputs) -> Iterat
     if old.topology is None or new.topology is None:
         return
     keys = {*old.unknown_effect, *new.unknown_effect}
-    keys = {key for key in keys if not (key.startswith("patch ") and (old.is_live or new.is_live))}
-    was, now = ({**side.unknown_effect, **(side.topology or {})} for side in (old, new))
-    yield from _changed(old, new, *({key: side.get(key) for key in keys} for side in (was, now)))
+    if old.is_live or new.is_live:
+        keys = {key for key in keys if not key.startswith("patch ")}
+    was, now = {**old.unknown_effect, **old.topology}, {**new.unknown_effect, **new.topology}
+    yield from _changed(old, new, {key: was.get(key) for key in keys}, {key: now.get(key) for key in keys})
 
 
 def _are_comparable(old: MachineInputs, new: MachineInputs) -> bool:
@@ -146,7 +150,7 @@ def _are_comparable(old: MachineInputs, new: MachineInputs) -> bool:
 
 
 def _changed(old: MachineInputs, new: MachineInputs, was: Any, now: Any) -> Iterator[tuple[str, Any, Any]]:
-    """A field that only the live side has is taken for a default, and so is an empty value that only it lacks."""
+    """Between files and a cluster, defaults are skipped: fields that only the cluster has, and empty ones it lacks."""
     for path, before, after in _leaves("", was, now):
         live, written = (before, after) if old.is_live else (after, before)
         defaulted = old.is_live != new.is_live and (written is None or (live is None and not written))

@@ -1,4 +1,4 @@
-"""What a change to the manifests does. Neither side has what Nodes taught, or a state that passes by itself."""
+"""What a change to the manifests does. Both sides leave out what was learned from Nodes, and temporary states."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -76,9 +76,12 @@ def compare_written(old: Side, new: Side, settings: Settings, only: Collection[C
     return Comparison(found, sorted(set(notes)) + ([_total_cost(old, new, only)] if found else []))
 
 
-def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None = None) -> TotalCost:
-    sides = [[g for g in side.fleet.groups.values() if only is None or cluster_of(g) in only] for side in (old, new)]
-    before, after = (total(map(_settled, groups)) for groups in sides)
+def _groups(fleet: Fleet, only: Collection[ClusterId] | None) -> list[NodeGroup]:
+    return [group for group in fleet.groups.values() if only is None or cluster_of(group) in only]
+
+
+def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None) -> TotalCost:
+    before, after = (total(map(_settled, _groups(side.fleet, only))) for side in (old, new))
     sentence = (
         f"All groups cost {money(before.monthly.min)} -> {money(after.monthly.min)} a month at min, and "
         f"{money(before.monthly.max)} -> {money(after.monthly.max)} at max, within their shared limits. "
@@ -94,12 +97,11 @@ def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None = None)
 
 def _settled(group: NodeGroup) -> NodeGroup:
     """Caps follow a group's size, which files do not tell. So they are left out, and a vacated group is emptied."""
-    vacated = group.avoidance and group.avoidance.vacated
-    return structs.replace(group, caps=(Cap(Cause.AVOIDED, group.limits.min, ""),) if vacated else ())
+    return structs.replace(group, caps=(Cap(Cause.AVOIDED, group.limits.min, ""),) if group.vacated else ())
 
 
 def _outside_node_groups(old: Side, new: Side, compared: Collection[str], *, whole: bool) -> Iterator[str]:
-    """Notes on the Machines of what is not autoscaled. With `whole`, both sides speak for the same Clusters."""
+    """Notes on the Machines of what is not autoscaled. With `whole`, both sides cover the same Clusters."""
     for key, was in old.machines.items():
         now = new.machines.get(key)
         is_selected = now.id in new.fleet.left_out if now else whole and was.id in old.fleet.left_out
@@ -110,12 +112,12 @@ def _outside_node_groups(old: Side, new: Side, compared: Collection[str], *, who
 
 
 def cluster_of(group: NodeGroup) -> ClusterId:
-    return group.state.group.id.namespace, group.state.group.cluster_name
+    return group.state.cluster_key
 
 
 def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | None) -> dict[str, Outline]:
     outlines = {}
-    for group in (each for each in fleet.groups.values() if only is None or cluster_of(each) in only):
+    for group in _groups(fleet, only):
         state, scalable, pool = group.state, group.state.group, group.state.blueprint.launch
         high = min(state.bounds.max, pool.max_size.value if pool.max_size else UNBOUNDED)
         low = min(max(state.bounds.min, pool.min_size.value if pool.min_size else 0), high)
@@ -131,7 +133,7 @@ def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | No
 
 
 def _can_launch(side: Side, group_id: str) -> bool:
-    """The server holds the max of a group that cannot. A doubtful value may be a mere placeholder."""
+    """The server stops a group that cannot launch from growing. An uncertain group may only seem unable to."""
     return group_id in side.uncertain or not side.fleet.groups[group_id].state.blueprint.launch.placement.cannot_launch
 
 
@@ -143,7 +145,10 @@ def entry_key(kind: str, cluster: ClusterId, entry: str) -> str:
 def _add_bare_entries(
     side: Side, own: dict[str, Outline], other: Mapping[str, Outline], settings: Settings
 ) -> Iterator[str]:
-    """Where the other side has the whole group, all but the entry's bounds is taken to be as it is there."""
+    """Adds to `own` an outline for each topology entry whose ClusterClass is missing, and yields notes on them.
+
+    If the other side has the whole group, all but the entry's bounds are taken to be the same as there.
+    """
     for cluster in side.without_class:
         if isinstance(cluster, Broken):
             yield f"the groups of Cluster/{cluster.metadata.name} cannot be worked out: {cluster.problem}"

@@ -86,7 +86,7 @@ class Autoscaler(NamedTuple):
         return bool(dict(self.flags).get("kubeconfig"))
 
     @property
-    def read_flags(self) -> list[str]:
+    def relevant_flags(self) -> list[str]:
         return [f"--{name}={value}" for name, value in self.flags if name in FLAG_NAMES]
 
 
@@ -137,7 +137,7 @@ def flags_in_files(files: Manifests, fleet: Fleet, given: Sequence[str] = ()) ->
 def flags_in_cluster(
     live: LiveSource, fleet: Fleet, given: Sequence[str], in_workload: list[Autoscaler] | None = None
 ) -> ChosenFlags:
-    """`in_workload` are those among all pods of the workload cluster, if the caller has listed them already."""
+    """A caller that has listed all pods of the workload cluster passes the autoscalers among them as `in_workload`."""
     problems: list[str] = []
     apis = [live.workload] if live.management is live.workload else [live.workload, live.management]
     for selector in (_CHART_LABELS, ""):  # the second round reads every pod, which is slow in a large cluster
@@ -149,10 +149,12 @@ def flags_in_cluster(
             named = [each for each in remote if each.clusters & _clusters(fleet)]
             if ours := local or named or [each for each in remote if not each.clusters]:
                 return _choose(ours, given, "")
-    return _choose([], given, f"the autoscaler's pod was not found{f' ({problems[0]})' if problems else ''}")
+    cause = f" ({problems[0]})" if problems else ""
+    return _choose([], given, f"the autoscaler's pod was not found{cause}")
 
 
 def _list(api: "Api", selector: str, problems: list[str]) -> list[Autoscaler]:
+    """Looks in all namespaces, and in kube-system if that fails. Adds each failure to `problems`."""
     for namespace in ("", "kube-system"):
         try:
             return [
@@ -172,7 +174,7 @@ def _choose(found: list[Autoscaler], given: Sequence[str], why_none: str) -> Cho
     flags, notes, sources = DEFAULT_FLAGS, [], []
     if chosen := max(found, key=lambda each: each.created, default=None):
         flags, used = replace(flags, minor_version=chosen.minor_version), []
-        for argument in chosen.read_flags:
+        for argument in chosen.relevant_flags:
             try:
                 flags = parse_flags([argument], flags)
                 used.append(argument)
@@ -180,13 +182,15 @@ def _choose(found: list[Autoscaler], given: Sequence[str], why_none: str) -> Cho
                 notes.append(f"in {chosen.name}, {failure}. Give its value with --autoscaler-arg")
         version = f" (1.{chosen.minor_version})" if chosen.minor_version else ""
         sources.append(f"{' '.join(used) or 'none that matters here'} from {chosen.name}{version}")
-        if others := [each.name for each in found if each.read_flags != chosen.read_flags]:
+        if others := [each.name for each in found if each.relevant_flags != chosen.relevant_flags]:
             notes.append(f"other flags are set in {listed(others)}; if that is the autoscaler, use --autoscaler-arg")
     if used := [f"--{name}={value}" for name, value in split_flags(given) if name in FLAG_NAMES]:
         sources.append(f"{' '.join(used)} from --autoscaler-arg")
     for name in sorted({name for name, _ in split_flags(given)} - FLAG_NAMES):
         close = difflib.get_close_matches(name, FLAG_NAMES, 1, 0.9)
-        notes.append(f"--{name} is not a flag that `why` takes into account{f'; is it --{close[0]}?' if close else ''}")
+        hint = f"; is it --{close[0]}?" if close else ""
+        notes.append(f"--{name} is not a flag that `why` takes into account{hint}")
     summary = ", then ".join([*sources, "the defaults for the rest"]) if sources else "the defaults"
-    summary += "" if found else f", since {why_none}"
+    if not found:
+        summary += f", since {why_none}"
     return ChosenFlags(parse_flags(given, flags), [f"autoscaler flags: {summary}", *notes])

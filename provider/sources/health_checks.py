@@ -46,13 +46,13 @@ def check_spot_groups(
         message = f"it is not known whether the spot groups have a MachineHealthCheck: {failure}"
         yield Reported(WHOLE_FLEET, info(Code.KIND_UNREADABLE, message))
         return
-    in_topology = cache(lambda namespace, name: _checked_entries(files, settings, namespace, name) if files else {})
+    checked_entries = cache(_checked_entries)
     for group in spot:
         cluster, labels = (group.id.namespace, group.cluster_name), _machine_labels(group)
         if any(all(each.matches(labels.get(each.key)) for each in one.requirements) for one in selectors[cluster]):
             continue
         if entry := group.labels.get(TOPOLOGY_NAME_LABELS[DEPLOYMENT]):
-            if files and in_topology(*cluster).get(entry, True):
+            if files and checked_entries(files, settings.kinds.group, *cluster).get(entry, True):
                 continue
             fix = "give its topology entry or its worker class a healthCheck (in v1beta1, machineHealthCheck)"
         else:
@@ -67,7 +67,7 @@ def check_spot_groups(
 def _selectors(
     records: Records, settings: Settings, namespaces: set[str]
 ) -> dict[tuple[str, str], list[LabelSelector]]:
-    """By the namespace and name of their Cluster."""
+    """The selectors of the MachineHealthChecks, by the namespace and name of their Cluster."""
     kind, found = plain_kind(settings.kinds.group, "MachineHealthCheck", _HealthCheck), defaultdict(list)
     for namespace in sorted(namespaces):
         try:
@@ -88,9 +88,8 @@ def _machine_labels(group: Scalable) -> dict[str, str]:
     return group.template.labels | {f"{group.api_group}/{key}": value for key, value in added.items()}
 
 
-def _checked_entries(files: Manifests, settings: Settings, namespace: str, name: str) -> dict[str, bool]:
+def _checked_entries(files: Manifests, api_group: str, namespace: str, name: str) -> dict[str, bool]:
     """Whether Cluster API will make a health check for each entry. It is empty unless the class is in the files."""
-    api_group = settings.kinds.group
     clusters, classes = kind_of(ClassCluster, api_group, "Cluster"), kind_of(ClusterClass, api_group, "ClusterClass")
     cluster = files.find(clusters, namespace, name)
     typed = read_record(clusters, namespace, cluster).value if cluster else None
@@ -101,7 +100,7 @@ def _checked_entries(files: Manifests, settings: Settings, namespace: str, name:
     defining = [dig(each, ("class",)) for each in (listed if isinstance(listed, list) else ()) if _defines_check(each)]
     return {
         dig(entry, ("name",)): (_defines_check(entry) or dig(entry, ("class",)) in defining)
-        and not any(dig(entry, switch) is False for switch in _SWITCHES.items())
+        and not any(dig(entry, (key, switch)) is False for key, switch in _SWITCHES.items())
         for entry in dig(cluster, ("spec", "topology", *workers)) or ()
     }
 

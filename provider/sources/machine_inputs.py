@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ import msgspec
 from provider.capi.annotations import Bounds, bounds_keys, read_bounds
 from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
 from provider.capi.references import Reference
-from provider.capi.resources import Resource, digest, resource_kind
+from provider.capi.resources import digest
 from provider.capi.scalables import POOL, Scalable
 from provider.clouds.registry import cloud_for
 from provider.compare.machines import MachineInputs, TemplateContent
@@ -20,61 +19,41 @@ from provider.fleet.fleet import Fleet
 from provider.kube.errors import ApiError
 from provider.kube.manifests import Manifest, read_record
 from provider.kube.objects import Identity, Json, Kind, decode, without_nulls
-from provider.sources.snapshot import Snapshot, Source
+from provider.sources.snapshot import FindResource, Snapshot, Source, resource_finder
 from provider.topology.objects import dig
 
 
 def read_machine_inputs(source: Source, files: Snapshot | None, built: Snapshot) -> dict[str, MachineInputs]:
-    """Of every object with replicas in `source`, whether it is a node group or not, under the keys of its outline.
+    """Reads every object with replicas in `source`, node group or not. The keys are those of the groups' outlines.
 
     `built` has the groups and their templates. `files` is None for a live cluster.
     """
-    kinds = built.settings.kinds
-
-    def whole(kind: Kind[Any]) -> Iterator[tuple[str, Manifest]]:
-        for namespace in built.settings.namespaces:
-            with suppress(ApiError):  # the snapshot has a note on it
-                for record in source.records(Kind(kind.group, kind.name, _decode_whole), namespace):
-                    if isinstance(record.value, dict):
-                        yield record.namespace, record.value
-
-    @cache
-    def specs(of_kind: Reference, namespace: str) -> dict[str, bytes]:
-        with suppress(ApiError):
-            records = built.source.records(resource_kind(of_kind), namespace)
-            return {each.name: each.value.spec_json for each in records if isinstance(each.value, Resource)}
-        return {}
-
-    def content(group: Scalable, reference: Reference) -> TemplateContent:
-        raw = specs(reference._replace(name=""), group.id.namespace).get(reference.name)
-        spec = without_nulls(msgspec.json.decode(raw)) if raw else None
-        if not isinstance(spec, dict):
-            return TemplateContent(reference.kind, reference.name, None)
-        for path in cloud_for(reference.kind, reference.group).ignored_fields if group.id.kind == POOL else ():
-            *outer, key = path.split(".")  # a pool's object also holds its bounds and its instances
-            if isinstance(holder := dig(spec, tuple(outer)), dict):
-                holder.pop(key, None)
-        return TemplateContent(reference.kind, reference.name, spec)
-
+    kinds, namespaces, find = built.settings.kinds, built.settings.namespaces, resource_finder(built.source)
     inputs: dict[str, MachineInputs] = {}
-    for namespace, cluster in whole(kinds.clusters):
+    for namespace, cluster in _manifests(source, kinds.clusters, namespaces):
         inputs |= _of_entries(namespace, cluster, kinds.group)
     for kind in kinds.scalables.values():
-        for namespace, manifest in whole(kind):
+        for namespace, manifest in _manifests(source, kind, namespaces):
             group = read_record(kind, namespace, manifest).value
-            if isinstance(group, Scalable) and not group.deployment:
-                references = {"machine": group.template.infrastructure, "bootstrap": group.template.bootstrap}
-                own = _of_group(group, manifest, built.fleet)._replace(
-                    templates={role: content(group, each) for role, each in references.items() if each}
-                )
+            if not isinstance(group, Scalable):  # it is broken, which is not the same as removed
+                group_id = f"{kind.name}/{namespace}/{manifest['metadata']['name']}"
+                inputs[group_id] = MachineInputs(group_id, kind.name, {})
+            elif not group.deployment:
+                own = _of_group(group, manifest, built.fleet, find)
                 name = group.labels.get(TOPOLOGY_NAME_LABELS.get(kind.name, ""))
                 key = entry_key(kind.name, (namespace, group.cluster_name), name) if name else own.id
                 entry = inputs.get(key)
                 inputs[key] = _with_entry(own, entry, files) if entry else own._replace(topology={} if name else None)
-            elif not isinstance(group, Scalable):  # it is broken, which is not the same as removed
-                group_id = f"{kind.name}/{namespace}/{manifest['metadata']['name']}"
-                inputs[group_id] = MachineInputs(group_id, kind.name, {})
     return inputs if files else {key: each._replace(is_live=True) for key, each in inputs.items()}
+
+
+def _manifests(source: Source, kind: Kind[Any], namespaces: list[str]) -> Iterator[tuple[str, Manifest]]:
+    """Yields each whole object of a kind, with its namespace."""
+    for namespace in namespaces:
+        with suppress(ApiError):  # the snapshot has a note on it
+            for record in source.records(Kind(kind.group, kind.name, _decode_whole), namespace):
+                if isinstance(record.value, dict):
+                    yield record.namespace, record.value
 
 
 def _decode_whole(raw: Json) -> tuple[Identity, Manifest]:
@@ -82,7 +61,7 @@ def _decode_whole(raw: Json) -> tuple[Identity, Manifest]:
     return decode(msgspec.json.encode(manifest.get("metadata", {})), Identity), manifest
 
 
-def _of_group(group: Scalable, manifest: Manifest, fleet: Fleet) -> MachineInputs:
+def _of_group(group: Scalable, manifest: Manifest, fleet: Fleet, find: FindResource) -> MachineInputs:
     spec, built = manifest.get("spec"), fleet.groups.get(str(group.id))
     secret = None if group.template.bootstrap else dig(spec, ("template", "spec", "bootstrap", "dataSecretName"))
     fields = {
@@ -91,21 +70,36 @@ def _of_group(group: Scalable, manifest: Manifest, fleet: Fleet) -> MachineInput
         "dataSecretName": secret,
         "rolloutAfter": _rollout_after(spec),
     }
+    references = {"machine": group.template.infrastructure, "bootstrap": group.template.bootstrap}
     return MachineInputs(
         id=str(group.id),
         kind=group.id.kind,
         fields={key: value or None for key, value in fields.items()},
+        templates={role: _content(group, each, find) for role, each in references.items() if each},
         market=built.state.launches.offering.market if built and built.state.blueprint.template else "",
         replicas=group.written_replicas,
         bounds=_both_bounds(group.annotations, group.api_group),
         is_live=bool(group.uid),
         replaces_on_delete=_replaces_on_delete(spec),
-        vacated=bool(built and built.avoidance and built.avoidance.vacated),
+        vacated=bool(built and built.vacated),
     )
 
 
+def _content(group: Scalable, reference: Reference, find: FindResource) -> TemplateContent:
+    found = find(reference, group.id.namespace)
+    spec = without_nulls(msgspec.json.decode(found.spec_json)) if found and found.spec_json else None
+    if not isinstance(spec, dict):
+        return TemplateContent(reference.kind, reference.name, None)
+    if group.id.kind == POOL:  # a provider's pool also holds its bounds and its instances
+        for path in cloud_for(reference.kind, reference.group).ignored_fields:
+            *outer, key = path.split(".")
+            if isinstance(holder := dig(spec, tuple(outer)), dict):
+                holder.pop(key, None)
+    return TemplateContent(reference.kind, reference.name, spec)
+
+
 def _of_entries(namespace: str, cluster: Manifest, api_group: str) -> Iterator[tuple[str, MachineInputs]]:
-    """What the Cluster alone tells. Until its class is at hand, any variable may change any template."""
+    """Reads the topology entries from the Cluster alone. Without its class, any variable may change any template."""
     name, topology = cluster["metadata"]["name"], dig(cluster, ("spec", "topology"))
     for kind, key in WORKER_KEYS.items():
         for entry in _objects(dig(topology, ("workers", key))):
@@ -134,18 +128,14 @@ def _of_entries(namespace: str, cluster: Manifest, api_group: str) -> Iterator[t
 
 
 def _with_entry(group: MachineInputs, entry: MachineInputs, files: Snapshot | None) -> MachineInputs:
-    """A patch that could not be applied depends on the variables that it names, and an external one on all of them."""
-    chosen, worked_out = entry.topology or {}, files and files.worked_out
+    """Adds a topology entry's inputs to those of the group that it makes, and finds which have an unknown effect.
+
+    A patch that could not be applied depends on the variables that it names, and an external patch on all of them.
+    """
+    chosen = entry.topology or {}
     unknown: dict[str, Any] = {}
     all_unknown = False
-    for place in worked_out.doubted_places(group.id) if worked_out else ():
-        position = re.match(r"spec\.patches\[(\d+)]", place.path)
-        patch = None
-        if files and position:
-            of_class = Kind(files.settings.kinds.group, place.kind, _decode_whole)
-            patch = dig(
-                files.source.manifest(of_class, place.namespace, place.name), ("spec", "patches", int(position[1]))
-            )
+    for patch in _doubted_patches(files, group.id):
         if not isinstance(patch, dict):
             all_unknown = True
             continue
@@ -160,6 +150,18 @@ def _with_entry(group: MachineInputs, entry: MachineInputs, files: Snapshot | No
         unknown_effect={**unknown, **chosen} if all_unknown else unknown,
         has_placeholders=all_unknown,
     )
+
+
+def _doubted_patches(files: Snapshot | None, group_id: str) -> Iterator[Any]:
+    """Yields the ClusterClass's patch that causes each doubt about a group, or None if no patch causes it."""
+    if not (files and files.worked_out):
+        return
+    for place in files.worked_out.doubted_places(group_id):
+        if position := re.match(r"spec\.patches\[(\d+)]", place.path):
+            kind = Kind(files.settings.kinds.group, place.kind, _decode_whole)
+            yield dig(files.source.manifest(kind, place.namespace, place.name), ("spec", "patches", int(position[1])))
+        else:
+            yield None
 
 
 def _both_bounds(annotations: dict[str, Any], api_group: str) -> Bounds | None:

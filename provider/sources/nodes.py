@@ -20,8 +20,6 @@ from provider.sources.autoscaler import Autoscaler, autoscaler_in, flags_in_clus
 from provider.sources.pods import PartialSource, add_file_status, add_live_status
 from provider.sync.workloads import list_everywhere
 
-_WITHOUT_STATUS = "cool-downs and the cluster's health"
-
 
 class NodeInputs(NamedTuple):
     workloads: Workloads
@@ -76,7 +74,7 @@ def nodes_in_cluster(source: PartialSource, fleet: Fleet, autoscaler_args: Seque
     seen = None if ALL_PODS.name in workloads.problems else autoscalers
     objects.flags, notes = flags_in_cluster(source.live, fleet, autoscaler_args, seen)
     notes += (*source.notes(), *workloads.problems.values())
-    add_live_status(source.live.workload, objects, fleet, notes, _WITHOUT_STATUS)
+    add_live_status(source.live.workload, objects, fleet, notes, tells="cool-downs and the cluster's health")
     return NodeInputs(workloads, notes)
 
 

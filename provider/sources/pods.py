@@ -49,17 +49,15 @@ _TOLERATING_KINDS = (
     "AzureASOManaged",
     "OCIManaged",
 )
-
-
-class NoSuchPodError(InputError):
-    pass
-
-
 # Control planes give the flag as a map, as a list of names and values, or as text.
 _ENABLES_TOLERATIONS = re.compile(
     r"enable-admission-plugins\W+(value\W+)?[\w, ]*ExtendedResourceToleration"
     r"|ExtendedResourceToleration[\w, ]*', 'name': 'enable-admission-plugins"
 )
+
+
+class NoSuchPodError(InputError):
+    pass
 
 
 class PodInputs(NamedTuple):
@@ -200,10 +198,11 @@ def ask_cluster(
         except ApiError as failure:
             objects.unreadable.add(kind.name)
             notes.append(f"cannot list {kind.name} objects, so they are not judged: {failure}")
-    requested = {name for pod in pods if isinstance(pod, Pod) for name in pod.spec.requests()}
-    _add_devices(api, objects, {name for name in requested if "/" in name}, notes)
+    requested = {resource for pod in pods if isinstance(pod, Pod) for resource in pod.spec.requests()}
+    if extended := {resource for resource in requested if "/" in resource}:
+        _add_devices(api, objects, extended, notes)
     _add_pods_on_nodes(api, objects, fleet, notes)
-    add_live_status(api, objects, fleet, notes, "back-offs")
+    add_live_status(api, objects, fleet, notes, tells="back-offs")
     return PodInputs(pods, objects, notes + _broken_daemon_sets(objects))
 
 
@@ -223,15 +222,16 @@ def _live_pods(api: "Api", namespace: str, name: str) -> list[Pod | Broken]:
 def _named(pods: list[Pod | Broken], namespace: str, name: str, noun: str, where: str) -> list[Pod | Broken]:
     found = [pod for pod in pods if pod.metadata.name == name or pod_id(pod).endswith(f"/{name}")]
     if not found:
-        raise NoSuchPodError(f"there is no {noun} {f'{namespace}/{name}'.lstrip('/')!r} {where}")
+        full_name = f"{namespace}/{name}".lstrip("/")
+        raise NoSuchPodError(f"there is no {noun} {full_name!r} {where}")
     if len(namespaces := sorted({pod.metadata.namespace for pod in found})) > 1:
         raise InputError(f"{name!r} is in the namespaces {listed(namespaces)}; choose one with -n")
     return found
 
 
 def _add_devices(api: "Api", objects: WorkloadObjects, resources: set[str], notes: list[str]) -> None:
-    """Lists the DeviceClasses if there are extended resources, and the ResourceSlices if a class provides one."""
-    for kind in _DEVICES if resources else ():
+    """Lists the DeviceClasses, and then the ResourceSlices if a class provides one of these extended resources."""
+    for kind in _DEVICES:
         try:
             objects.add(kind, api.list(kind, "")[0])
         except NotServedError:

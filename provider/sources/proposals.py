@@ -70,7 +70,8 @@ class Proposal(NamedTuple):
         except NotServedError:
             return own
         twins: dict[tuple[str, str], list[Record[T]]] = {record[:2]: [record] for record in there}
-        for record in there:  # what a ClusterClass makes is <owner>-<random> there, and <template>@<owner> in files
+        # What a ClusterClass makes is named <owner>-<random> in a cluster, and <template>@<owner> in files.
+        for record in there:
             twins.setdefault((record.namespace, record.name.rpartition("-")[0]), []).append(record)
         sizes = _reported_sizes(kind, there)
         applied = (
@@ -88,14 +89,17 @@ class Proposal(NamedTuple):
 
 
 def _once_applied(written: Record[Any], twins: Sequence[Record[Any]]) -> Record[Any] | None:
-    """With what controllers have added to the existing object. None if the change would make them think again."""
+    """The written object, with what controllers have added to its twin in the cluster.
+
+    None if it has no twin, or if its spec has changed, so that the additions may no longer hold.
+    """
     new = written.value
     for _, name, _, old in twins:
         if isinstance(new, Cluster) and isinstance(old, Cluster) and name == written.name:
             return written._replace(value=msgspec.structs.replace(new, failure_domains=old.failure_domains))
         if isinstance(new, Resource) and isinstance(old, Resource):
             was, now = map(msgspec.json.decode, (old.spec_json, new.spec_json))
-            # A cluster's controller fills its spec in, with subnets for one. Elsewhere an absent field was taken out.
+            # Controllers add to a cluster's spec, such as its subnets. In other kinds, an absent field was removed.
             spec = old.spec_json if new.kind.endswith(("Cluster", "ControlPlane")) else new.spec_json
             if _is_part_of(now, was):
                 return written._replace(value=msgspec.structs.replace(new, spec_json=spec, status_json=old.status_json))
@@ -103,7 +107,7 @@ def _once_applied(written: Record[Any], twins: Sequence[Record[Any]]) -> Record[
 
 
 def _size_fields(kind: Kind[Any], record: Record[Any]) -> bytes | None:
-    """The values that choose a machine template's type or size, with its namespace: a name may be one cloud's own."""
+    """The values that choose a template's size, with its namespace, since two clouds may use one name for two sizes."""
     if not isinstance(record.value, Resource):
         return None
     spec = msgspec.json.decode(record.value.spec_json)
@@ -112,6 +116,7 @@ def _size_fields(kind: Kind[Any], record: Record[Any]) -> bytes | None:
 
 
 def _reported_sizes(kind: Kind[Any], existing: Sequence[Record[Any]]) -> dict[bytes, set[bytes]]:
+    """The sizes that the provider has reported in templates' statuses, by the templates' size fields."""
     sizes: dict[bytes, set[bytes]] = {}
     for record in existing:
         status = msgspec.json.decode(record.value.status_json) if isinstance(record.value, Resource) else {}
@@ -122,11 +127,11 @@ def _reported_sizes(kind: Kind[Any], existing: Sequence[Record[Any]]) -> dict[by
 
 
 def _with_reported_size(kind: Kind[Any], written: Record[Any], sizes: dict[bytes, set[bytes]]) -> Record[Any]:
-    """A new image needs a new template. Its provider will report for it what it has for the others of that size."""
-    match list(sizes.get(_size_fields(kind, written) or b"", ())):
-        case [status]:
-            return written._replace(value=msgspec.structs.replace(written.value, status_json=status))
-    return written
+    """Gives a new template, as for a new image, the status on which the existing templates of its size agree."""
+    statuses = list(sizes.get(_size_fields(kind, written) or b"", ()))
+    if len(statuses) != 1:
+        return written
+    return written._replace(value=msgspec.structs.replace(written.value, status_json=statuses[0]))
 
 
 def _is_part_of(part: Any, whole: Any) -> bool:
