@@ -12,7 +12,6 @@ import click
 
 from provider.cli import text
 from provider.cli.source import SourceOptions, load_snapshot, with_source
-from provider.cli.text import printable
 from provider.model.errors import STANDARD_INPUT, FileError
 from provider.model.findings import Code, Finding, Severity
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 Locate = Callable[[Finding], "Location | None"]
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
-_LEVELS = {"info": "notice"}
 
 
 @click.command()
@@ -44,6 +42,8 @@ def check(options: SourceOptions, output: str | None, strict: bool = False, fail
     Example:
       kustomize build prod | capi-provider check -f -
     """
+    from provider.fit.words import counted
+
     try:
         snapshot = load_snapshot(options)
     except FileError as failure:
@@ -61,27 +61,24 @@ def check(options: SourceOptions, output: str | None, strict: bool = False, fail
         )
     elif output == "github":
         for key, finding, (file, line) in located:
-            annotate(
-                finding.severity, finding.code, f"{key}: {finding.message}" if key else finding.message, file, line
-            )
+            message = f"{key}: {finding.message}" if key else finding.message
+            annotate(finding.severity, finding.code, message, file, line)
     else:
         for group_id, of_group in groupby(found, key=lambda reported: reported.group):
             text.line(group_id or "All groups", bold=True)
             print_findings((finding for _, finding in of_group), partial(snapshot.locate, group_id))
             text.line()
     counts = Counter(finding.severity for _, finding in found)
-    if output != "json":
-        totals = {
-            "group": len(snapshot.fleet.groups),
-            "error": counts[Severity.ERROR],
-            "warning": counts[Severity.WARNING],
-        }
-        summary = ", ".join(f"1 {noun}" if count == 1 else f"{count} {noun}s" for noun, count in totals.items())
-        (text.note if output else text.line)(summary)
+    errors, warnings = counts[Severity.ERROR], counts[Severity.WARNING]
+    totals = [counted(len(snapshot.fleet.groups), "group"), counted(errors, "error"), counted(warnings, "warning")]
+    if output == "github":
+        text.note(", ".join(totals))
+    elif not output:
+        text.line(", ".join(totals))
     chosen = sorted({finding.code for _, finding in found if finding.code in fail_on})
     if chosen:
         text.note(f"failed because of --fail-on: {', '.join(chosen)}")
-    sys.exit(1 if counts[Severity.ERROR] or (strict and counts[Severity.WARNING]) or chosen else 0)
+    sys.exit(1 if errors or (strict and warnings) or chosen else 0)
 
 
 def print_findings(findings: Iterable[Finding], locate: Locate | None = None) -> None:
@@ -93,15 +90,19 @@ def print_findings(findings: Iterable[Finding], locate: Locate | None = None) ->
 
 
 def annotate(severity: str, title: str, message: str, file: str | None, line: int | None) -> None:
-    """GitHub finds a file only by its path from the repository's root."""
-    file = None if file == STANDARD_INPUT else file
-    path = os.path.relpath(file, os.environ.get("GITHUB_WORKSPACE") or None) if file else None
-    given = {"file": file if path and path.startswith("..") else path, "line": file and line, "title": title}
+    """Prints an annotation for a GitHub workflow."""
+    place = {}
+    if file and file != STANDARD_INPUT:
+        # GitHub finds a file only by its path from the repository's root.
+        path = os.path.relpath(file, os.environ.get("GITHUB_WORKSPACE") or None)
+        place = {"file": file if path.startswith("..") else path, "line": line}
+    given = {**place, "title": title}
     properties = ",".join(
         f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in given.items() if value
     )
-    click.echo(f"::{_LEVELS.get(severity, severity)} {properties}::{_escaped(message)}")
+    level = "notice" if severity == Severity.INFO else severity
+    click.echo(f"::{level} {properties}::{_escaped(message)}")
 
 
-def _escaped(text: str) -> str:
-    return "%0A".join(map(printable, text.replace("%", "%25").replace("\r", "%0D").split("\n")))
+def _escaped(value: str) -> str:
+    return text.printable(value.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))

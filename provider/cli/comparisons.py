@@ -1,36 +1,32 @@
 """Reads the two sides of each comparison that `diff` makes."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from msgspec import structs
 
-from provider.capi.references import Reference
-from provider.capi.resources import Resource, resource_kind
 from provider.capi.scalables import Scalable
 from provider.cli import text
 from provider.cli.source import SourceOptions, open_source, read_settings
 from provider.compare.differences import Comparison
 from provider.compare.in_tree import compare_with_in_tree
 from provider.compare.written import Side, cluster_of, compare_written
-from provider.kube.errors import ApiError
 from provider.model.errors import InputError
 from provider.sources.machine_inputs import read_machine_inputs
 from provider.sources.proposals import FilesOverCluster, Proposal
-from provider.sources.snapshot import Snapshot, take_snapshot
+from provider.sources.snapshot import Snapshot, resource_finder, take_snapshot
 
 
 def of_files(base: SourceOptions, changed: SourceOptions) -> Comparison:
     settings = read_settings(changed)
     old, new = (take_snapshot(open_source(options, settings), settings) for options in (base, changed))
     _check_rendered(new)
-    _print_notes(old, new)
-    sides = (_side(each)._replace(machines=read_machine_inputs(each.source, each, each)) for each in (old, new))
-    return compare_written(next(sides), next(sides), settings)
+    text.notes(dict.fromkeys(old.notes + new.notes))  # about the run, so they stay out of a pull request's comment
+    before, after = (_side(each)._replace(machines=read_machine_inputs(each.source, each, each)) for each in (old, new))
+    return compare_written(before, after, settings)
 
 
 def with_cluster(options: SourceOptions, *, files_are_old: bool) -> Comparison:
-    """The files are taken as they would be once applied. They speak only for the Clusters that they name."""
+    """Compares the files, as they would be once applied, with the live groups of the Clusters that they name."""
     settings = read_settings(options)
     kinds, live = settings.kinds, open_source(options._replace(files=()), settings)
     written = FilesOverCluster(options.files, options.namespace or "default", options.exclude, live)
@@ -42,7 +38,7 @@ def with_cluster(options: SourceOptions, *, files_are_old: bool) -> Comparison:
     if not (named or files.fleet.left_out):
         raise InputError("the files hold no Cluster and no group, so nothing says which live groups they change")
     running, applied = (take_snapshot(Proposal(source, live, kinds), settings) for source in (live, files.source))
-    _print_notes(running, applied)
+    text.notes(dict.fromkeys(running.notes + applied.notes))
     as_applied = _side(files)._replace(
         fleet=structs.replace(applied.fleet, left_out=files.fleet.left_out),
         machines=read_machine_inputs(files.source, files, applied),
@@ -56,23 +52,14 @@ def with_cluster(options: SourceOptions, *, files_are_old: bool) -> Comparison:
 
 
 def with_in_tree(snapshot: Snapshot) -> Comparison:
-    @cache
-    def templates(of_kind: Reference, namespace: str) -> dict[str, Resource]:
-        try:
-            records = snapshot.source.records(resource_kind(of_kind), namespace)
-        except ApiError:  # the groups have a finding that says so
-            return {}
-        return {record.name: record.value for record in records if isinstance(record.value, Resource)}
-
-    def template_of(group: Scalable) -> Resource | None:
+    find = resource_finder(snapshot.source)
+    scalables = []
+    for group in _scalables(snapshot):
         reference = group.template.infrastructure
-        return templates(reference._replace(name=""), group.id.namespace).get(reference.name) if reference else None
-
-    scalables = [(group, template_of(group)) for group in _scalables(snapshot)]
+        scalables.append((group, find(reference, group.id.namespace) if reference else None))
     found, notes = compare_with_in_tree(snapshot.fleet, scalables, snapshot.settings)
-    side = _side(snapshot)
-    notes += side.doubts
-    if side.without_class:
+    notes += _side(snapshot).doubts
+    if snapshot.without_class:
         notes.append("a topology is compared only if it and its ClusterClass can be read; see `capi-provider check`")
     elif not scalables:
         notes.append("there is no MachineDeployment, MachineSet or MachinePool to compare")
@@ -80,25 +67,22 @@ def with_in_tree(snapshot: Snapshot) -> Comparison:
 
 
 def _check_rendered(new: Snapshot) -> None:
-    """Its members would show as removed. The old side only gets a note, so that the fix can still be reviewed."""
-    for group_id, finding in new.bad_spreads:
+    """The members of a group that cannot be rendered would show as removed.
+
+    On the old side such a group only gets a note, so that its fix can still be reviewed.
+    """
+    if new.bad_spreads:
+        group_id, finding = new.bad_spreads[0]
         raise InputError(f"{group_id} cannot be rendered, so nothing is compared: {finding.message}")
 
 
-def _print_notes(*snapshots: Snapshot) -> None:
-    """These are about the run and not the change, so they stay out of a pull request's comment."""
-    for note in dict.fromkeys(note for snapshot in snapshots for note in snapshot.notes):
-        text.note(f"note: {note}")
-
-
 def _side(snapshot: Snapshot) -> Side:
-    if not (topologies := snapshot.worked_out):
-        return Side(snapshot.fleet)
-    return Side(snapshot.fleet, topologies.not_worked_out, snapshot.uncertain, topologies.findings)
+    of_clusters = snapshot.worked_out.findings if snapshot.worked_out else ()
+    return Side(snapshot.fleet, snapshot.without_class, snapshot.uncertain, of_clusters)
 
 
 def _scalables(snapshot: Snapshot) -> Iterator[Scalable]:
-    """All that discovery selects, with bounds or without."""
+    """Every object that discovery selects, whether it is a node group or was left out."""
     fleet, settings = snapshot.fleet, snapshot.settings
     yield from (group.state.group for group in fleet.groups.values())
     for kind, namespace in sorted({tuple(key.split("/")[:2]) for key in fleet.left_out}):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from provider.fleet.node_group import NodeGroup
     from provider.sources.snapshot import LiveSource, Snapshot
 
-_KINDS = {
+_PRICE_SOURCES = {
     "annotation": "the group's hourly-price annotation, as written.",
     "live": "AWS's current price in the group's region.",
     "list": "the on-demand Linux list price in {regions}. Other regions often cost more.",
@@ -42,7 +42,7 @@ def cost(options: SourceOptions, output: str | None) -> None:
     settings = read_settings(options)
     snapshot = take_snapshot(open_source(options, settings), settings, priced=lambda fleet: fleet.groups)
     groups = list(snapshot.fleet.groups.values())
-    names = dict(zip(snapshot.fleet.groups, text.short_names(list(snapshot.fleet.groups)), strict=True))
+    names = text.short_names_by_id(snapshot.fleet.groups)
     if output:
         text.print_json([_as_json(group) for group in groups])
     elif groups:
@@ -114,6 +114,8 @@ def _print_requested(source: "LiveSource", groups: list["NodeGroup"], names: dic
         return
     rows = []
     for key, of_group in nodes.items():
+        if not of_group:
+            continue
         room, used = Counter[str](), Counter[str]()
         try:
             for node in of_group:
@@ -122,9 +124,8 @@ def _print_requested(source: "LiveSource", groups: list["NodeGroup"], names: dic
         except ValueError as failure:
             text.note(f"note: a Node of {names[key]} has an allocatable that cannot be read: {failure}")
             continue
-        if of_group:
-            shares = (f"{used[each] / room[each]:.0%}" if room[each] else "-" for each in (CPU, MEMORY))
-            rows.append([names[key], str(len(of_group)), *shares])
+        shares = (f"{used[each] / room[each]:.0%}" if room[each] else "-" for each in (CPU, MEMORY))
+        rows.append([names[key], str(len(of_group)), *shares])
     text.heading("Requested by pods, as a share of allocatable")
     text.table(["NAME", "NODES", "CPU", "MEMORY"], rows, indent=2)
     if unreadable:
@@ -132,7 +133,7 @@ def _print_requested(source: "LiveSource", groups: list["NodeGroup"], names: dic
 
 
 def _requests_by_node(source: "LiveSource") -> tuple[dict[str, Counter[str]], list[str]]:
-    """Also returns the pods that cannot be read."""
+    """Returns what the pods on each Node request, and the ids of the pods that cannot be read."""
     from provider.fit.pods import PODS, Pod, pod_id
 
     running = {"fieldSelector": "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}
@@ -181,7 +182,7 @@ def _print_sources(groups: list["NodeGroup"]) -> None:
     regions = listed(sorted({each.prices.region for each in catalogues if each and each.prices}) or [""])
     used = set(map(_kind, groups))
     text.heading("Sources")
-    for kind, meaning in _KINDS.items():
+    for kind, meaning in _PRICE_SOURCES.items():
         if kind in used:
             sentence = meaning.format(regions=regions, discount=1 - SPOT_SHARE, annotation=HOURLY_PRICE)
             text.paragraph(f"{kind}: {sentence}", indent=2, hanging=4)
@@ -195,13 +196,12 @@ def _print_sources(groups: list["NodeGroup"]) -> None:
 def _note_omissions(snapshot: "Snapshot") -> None:
     from provider.fit.words import listed
 
-    for each in snapshot.notes:
-        text.note(f"note: {each}")
-    if left_out := list(snapshot.fleet.left_out):
-        names = listed(text.short_names(left_out))
+    text.notes(snapshot.notes)
+    if snapshot.fleet.left_out:
+        names = listed(text.short_names(snapshot.fleet.left_out))
         text.note(f"note: not counted, since they are not node groups: {names}; `capi-provider groups` says why")
-    if snapshot.worked_out and snapshot.worked_out.not_worked_out:
+    if snapshot.without_class:
         text.note(f"note: some groups may be missing. {CLASS_HINT}")
     if snapshot.uncertain:
-        names = listed(text.short_names(list(snapshot.uncertain)))
+        names = listed(text.short_names(snapshot.uncertain))
         text.note(f"note: some values of {names} are uncertain; `capi-provider check` says why")

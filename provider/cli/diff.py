@@ -37,12 +37,12 @@ def diff(options: SourceOptions, base: tuple[str, ...], in_tree: bool, output: s
     notes = [note for note in notes if not isinstance(note, TotalCost)]
     if output == "json":
         diff_output.print_json(found)
-    elif output:
+    elif output == "markdown":
         diff_output.print_markdown(found, notes, total)
     else:
         diff_output.print_text(found, total)
-    for note in notes if output != "markdown" else ():
-        text.note(f"note: {note}")
+    if output != "markdown":
+        text.notes(notes)
     sys.exit(1 if found else 0)
 
 

@@ -43,6 +43,7 @@ _HEADLINES = {
     ),
     Effect.SPOT_ADDED: ("New groups on spot", "The cloud may take their machines back at short notice."),
 }
+_KEY_PREFIXES = {Part.BOUNDS: "", Part.COST: "at ", Part.RESOURCE: "allocatable "}
 
 
 class _Row(NamedTuple):
@@ -81,29 +82,28 @@ def print_text(found: Sequence[Difference], total_cost: str = "") -> None:
 
 
 def print_markdown(found: Sequence[Difference], notes: Sequence[str], total_cost: str = "") -> None:
-    lines = [f"**Node groups: {_totals(found)}**", *(["", total_cost] if total_cost else [])]
+    lines = [f"**Node groups: {_totals(found)}**"]
+    if total_cost:
+        lines += ["", total_cost]
     for title, advice, rows in _sections(found):
-        lines += [
-            "",
-            f"### {title}",
-            "",
-            *([advice, ""] if advice else []),
-            "| Group | What | Before | After |",
-            "|---|---|---|---|",
-        ]
+        lines += ["", f"### {title}", ""]
+        if advice:
+            lines += [advice, ""]
+        lines += ["| Group | What | Before | After |", "|---|---|---|---|"]
         lines += (f"| {' | '.join(_cell(value) for value in row)} |" for row in rows)
     if notes:  # last, so that many notes cannot crowd a loss out
         lines += ["", "### Notes", "", *(f"- {_code(note)}" for note in notes)]
     room = MARKDOWN_CHARACTERS
     for number, line in enumerate(lines):
-        if (room := room - len(line) - 1) < 0:
+        room -= len(line) + 1
+        if room < 0:
             click.echo(f"\n{len(lines) - number} more lines would not fit a comment. Run `diff` to see them all.")
             return
         click.echo(line)
 
 
 def _sections(found: Sequence[Difference]) -> Iterator[tuple[str, str, list[_Row]]]:
-    """A deprecated label that changes with its stable twin is not shown again."""
+    """Yields each title with its advice and rows. A deprecated label is left out if its stable twin changes alike."""
     twins = {each._replace(key=DEPRECATED_TWIN[each.key]) for each in found if each.key in DEPRECATED_TWIN}
     for (title, advice), section in groupby(found, key=_headline):
         yield title, advice, [_row(each) for each in section if each not in twins]
@@ -126,14 +126,14 @@ def _row(each: Difference) -> _Row:
     elif each.effect:
         what = key
     else:
-        what = {Part.BOUNDS: key, Part.COST: f"at {key}", Part.RESOURCE: f"allocatable {key}"}.get(
-            each.part, f"{each.part} {key}"
-        )
+        what = _KEY_PREFIXES.get(each.part, f"{each.part} ") + key
     shown = [value if value is None else str(value) for value in values]
     if each.part is Part.RESOURCE:
-        for spell in (format_amount, readable_amount):  # rounded, unless that hides the difference
+        for spell in (readable_amount, format_amount):  # rounded, unless that hides the difference
             spelled = [spell(key, value) if isinstance(value, int) else None for value in values]
-            shown = spelled if spelled[0] != spelled[1] else shown
+            if spelled[0] != spelled[1]:
+                shown = spelled
+                break
     return _Row(each.group, what, *('""' if value == "" else value for value in shown))
 
 
@@ -161,5 +161,5 @@ def _code(value: str) -> str:
     """Within a code span nothing is markup, a link or a mention."""
     value = text.printable(value)
     fence = "`" * (1 + max(map(len, re.findall("`+", value)), default=0))
-    padding = " " * (len(fence) > 1)
+    padding = " " if "`" in value else ""
     return f"{fence}{padding}{value}{padding}{fence}"

@@ -33,11 +33,12 @@ def explain(options: SourceOptions, group: str, output: str | None) -> None:
 
     snapshot = load_snapshot(options, priced=group)
     found = find_group(snapshot, group)
-    if output and (uncertain := snapshot.uncertain.get(found.id)):
-        text.note(f"note: uncertain ({uncertain.cause}): {uncertain}")
-    for finding in found.findings if output else ():
-        if finding.severity is Severity.ERROR or finding.code is Code.MISSING_CLUSTER:
-            text.note(f"{finding.severity}: {finding.message}")
+    if output:  # these formats have no place for findings
+        if uncertain := snapshot.uncertain.get(found.id):
+            text.note(f"note: uncertain ({uncertain.cause}): {uncertain}")
+        for finding in found.findings:
+            if finding.severity is Severity.ERROR or finding.code is Code.MISSING_CLUSTER:
+                text.note(f"{finding.severity}: {finding.message}")
     if output == "json":
         price = {"price": {"hourly": found.price.value, "source": found.price.source}}
         text.print_json({"node": export.as_node(found.template), "sources": export.sources(found.template) | price})

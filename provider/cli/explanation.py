@@ -19,9 +19,8 @@ from provider.predict.template import Evidence, predict
 def print_explanation(group: NodeGroup, settings: Settings, locate: Locate | None = None) -> None:
     template = group.template
     text.line(group.id, bold=True)
-    text.line(
-        "  " + ", ".join([f"size {group.target}", f"min {group.min_size}", f"max {group.max_size}", *group.status])
-    )
+    summary = [f"size {group.target}", f"min {group.min_size}", f"max {group.max_size}", *group.status]
+    text.line("  " + ", ".join(summary))
     text.heading("Labels")
     _print_by_source((f"{key}={value}", source) for key, (value, source) in template.labels.items() if key != HOSTNAME)
     if template.taints:
@@ -35,7 +34,7 @@ def print_explanation(group: NodeGroup, settings: Settings, locate: Locate | Non
     _print_subnets(group.state.blueprint.launch.placement)
     text.heading("Price")
     text.line(f"  {group.price.value:.4f} an hour, {group.state.launches.offering.market}")
-    _print_source(group.price.source, 6)
+    _print_source(group.price.source)
     print_limits(group)
     _print_real_node(group, settings)
     if group.findings:
@@ -50,11 +49,11 @@ def _print_by_source(items: Iterable[tuple[str, str]]) -> None:
     for source, alike in by_source.items():
         for item in alike:
             text.line(f"  {item}")
-        _print_source(source, 6)
+        _print_source(source)
 
 
-def _print_source(source: str, indent: int) -> None:
-    text.paragraph(f"from {source}", indent, indent + 5, dim=True)
+def _print_source(source: str) -> None:
+    text.paragraph(f"from {source}", indent=6, hanging=11, dim=True)
 
 
 def _print_budget(resource: str, budget: Budget) -> None:
@@ -65,7 +64,7 @@ def _print_budget(resource: str, budget: Budget) -> None:
 
     text.line(f"  {resource}: {readable_amount(resource, budget.allocatable)}")
     if not (budget.overhead or budget.withheld):
-        _print_source(budget.start.source, 6)
+        _print_source(budget.start.source)
         return
     row(" ", budget.start.value, f"from {budget.start.source}")
     if budget.overhead:
@@ -83,19 +82,19 @@ def _print_subnets(placement: Placement) -> None:
     if placement.subnet:
         free = "" if placement.free_addresses is None else f", {placement.free_addresses} free addresses"
         text.line(f"  {placement.subnet.value}: chosen{free}")
-        _print_source(placement.subnet.source, 6)
+        _print_source(placement.subnet.source)
     for subnet, reason in placement.passed_over:
         text.paragraph(f"{subnet}: passed over, {reason}", indent=2, hanging=6)
 
 
 def _print_real_node(group: NodeGroup, settings: Settings) -> None:
-    """Against the manifests alone: a template that has learned from the Node could only agree with it."""
+    """Compares a Node with what the manifests alone predict. The group's template may have learned from that Node."""
     state = group.state
     nodes = [member.node for member in state.members if member.node]
     if not nodes:
         return
-    teacher = state.observed_nodes.live.observation.node if state.observed_nodes.live else None
-    node = next((node for node in nodes if node.name == teacher), nodes[0])
+    learned_from = state.observed_nodes.live.observation.node if state.observed_nodes.live else None
+    node = next((node for node in nodes if node.name == learned_from), nodes[0])
     predicted = predict(state.group, state.overrides, state.blueprint, Evidence(), settings.default_arch)
     text.heading(f"Where Node/{node.name} differs from the manifests' prediction")
     rows = [[what, *("-" if side is None else side for side in sides)] for what, *sides in differences(predicted, node)]
@@ -103,5 +102,5 @@ def _print_real_node(group: NodeGroup, settings: Settings) -> None:
         text.table(["", "PREDICTED", "NODE"], rows, indent=2)
     else:
         text.line("  Nowhere.")
-    if not teacher:
+    if not learned_from:
         text.paragraph("The template does not learn from it: it is not ready, or is of an older revision.", indent=2)

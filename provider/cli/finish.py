@@ -25,7 +25,7 @@ def finish(options: SourceOptions, timeout: float) -> None:
     from provider.cli.logs import configure_logs
     from provider.scaling.standalone import Lists, finish_removals
 
-    configure_logs("critical")  # the result has each cause
+    configure_logs("critical")  # the output names each cause, so the log would only repeat it
     settings = read_settings(options)
     cluster = open_cluster(options, settings)
     lists = Lists(cluster.management, cluster.workload, settings)

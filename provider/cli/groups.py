@@ -1,5 +1,6 @@
 """`capi-provider groups`."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,8 +11,6 @@ from provider.model.findings import Code, Severity
 from provider.model.labels import INSTANCE_TYPE, ZONE
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from provider.fleet.node_group import NodeGroup
     from provider.sources.snapshot import Snapshot
 
@@ -60,20 +59,19 @@ def groups(snapshot: "Snapshot", output: str | None) -> None:
 
 def _add_notes(snapshot: "Snapshot") -> None:
     groups = snapshot.fleet.groups.values()
-    if snapshot.worked_out and snapshot.worked_out.not_worked_out:
+    if snapshot.without_class:
         text.note(f"note: {CLASS_HINT}")
     if snapshot.uncertain:
         text.note(
             f"note: {len(snapshot.uncertain)} of these groups have uncertain values; `capi-provider check` says why"
         )
-    for note in dict.fromkeys(note for group in groups for note in _why_no_node(group)):
-        text.note(f"note: {note}")
+    text.notes(dict.fromkeys(note for group in groups for note in _why_no_node(group)))
     if faulty := sum(map(_has_error, groups)):
         text.note(f"note: {faulty} of these groups have errors; `capi-provider check` shows them")
 
 
-def _why_no_node(group: "NodeGroup") -> "Iterator[str]":
-    """What the state alone does not explain. Groups that share a cause get the same words, which are printed once."""
+def _why_no_node(group: "NodeGroup") -> Iterator[str]:
+    """Causes that the STATE column does not show. They name no group, so that a shared cause is printed once."""
     if group.avoidance and group.avoidance.zone:
         yield f"no group in {group.avoidance.zone} grows, by an annotation of Cluster/{group.state.group.cluster_name}"
     for finding in group.findings:
@@ -107,7 +105,7 @@ def _row(group: "NodeGroup") -> dict[str, Any]:
 
 
 def _nodes(group: "NodeGroup", snapshot: "Snapshot") -> dict[str, int]:
-    """Nothing for a group that comes from a manifest, since that does not tell which nodes it has."""
+    """The counts of nodes. A group that comes from a manifest has none, since that does not tell them."""
     if snapshot.settings.from_files and not (group.state.group.uid or group.state.members):
         return {}
     return {"ready": group.ready, "joining": group.joining, "late": len(group.late)}
@@ -117,10 +115,11 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     names = text.short_names([row["id"] for row in rows])
     columns = _COLUMNS | (_NODE_COLUMNS if any("ready" in row for row in rows) else {})
     has_sets = any("set" in row for row in rows)
-    lines = [["NAME", *columns, "SET", "STATE"] if has_sets else ["NAME", *columns, "STATE"]]
+    header = ["NAME", *columns, "SET", "STATE"] if has_sets else ["NAME", *columns, "STATE"]
+    lines = []
     for name, row in zip(names, rows, strict=True):
         cells = ["-" if row.get(key) is None else str(row[key]) for key in columns.values()]
         if has_sets:
             cells.append(row["set"]["name"] if "set" in row else "-")
         lines.append([name, *cells, ", ".join(row["state"]) or "ok"])
-    text.table(lines[0], lines[1:])
+    text.table(header, lines)

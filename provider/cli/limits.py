@@ -22,13 +22,13 @@ def print_sets(fleet: Fleet) -> None:
 
 
 def set_as_json(fleet: Fleet, group: NodeGroup) -> dict[str, Any]:
-    """Nothing for a group that is in no set."""
+    """The key that a group's row gains if the group is in a set."""
     whole = fleet.sets.get(group.state.share.set_id) if group.state.share else None
     return {"set": {"name": whole.id.name, "size": whole.size, "max": whole.max}} if whole else {}
 
 
 def print_limits(group: NodeGroup) -> None:
-    """The findings give the other caps."""
+    """Prints the shared limit and the last failure. Other caps are shown as findings."""
     for cap in group.caps:
         if cap.is_shared_limit:
             text.heading("Shared limit")

@@ -4,8 +4,11 @@ import time
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
+from provider.capi.nodes import NODES
 from provider.cli import text
+from provider.fit.words import listed
 from provider.fleet.fleet import Fleet
+from provider.kube.manifests import Manifests
 from provider.model.errors import ProviderError
 from provider.sources.snapshot import LiveSource, Snapshot
 
@@ -33,9 +36,7 @@ def print_moves(snapshot: Snapshot) -> None:
     given_up = [each for each in fleet.moves if each.ending]
     if not (sentences or given_up):
         return
-    from provider.fit.words import listed
-
-    short = dict(zip(fleet.groups, text.short_names(list(fleet.groups)), strict=True))
+    short = text.short_names_by_id(fleet.groups)
     text.heading("Moves")
     for group_id, nodes in _by_group(fleet, sentences).items():
         alike: dict[str, list[str]] = defaultdict(list)
@@ -49,7 +50,7 @@ def print_moves(snapshot: Snapshot) -> None:
 
 
 def moves_as_json(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
-    """By group id: the key that its row gains. A group that asks for no move gains none."""
+    """The "moves" key of each group's row, by group id. A group that asks for no move is absent."""
     moving = {each.move.node for each in snapshot.fleet.moves if each.is_under_way}
     return {
         group_id: {
@@ -60,7 +61,7 @@ def moves_as_json(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
 
 
 def _by_group(fleet: Fleet, sentences: dict[str, str]) -> dict[str, dict[str, str]]:
-    """A move goes on when the autoscaler has taken its Node in place of another, so that Node may be gone."""
+    """The Node of a move that is under way may be gone already, so the move itself tells that Node's group."""
     sources = {each.move.node: each.move.source for each in fleet.moves if each.is_under_way}
     groups: dict[str, dict[str, str]] = defaultdict(dict)
     for node in sorted(sentences):
@@ -70,15 +71,13 @@ def _by_group(fleet: Fleet, sentences: dict[str, str]) -> dict[str, dict[str, st
 
 
 def _read_workloads(snapshot: Snapshot) -> "Workloads | None":
-    from provider.capi.nodes import NODES
-    from provider.kube.manifests import Manifests
     from provider.sources.nodes import nodes_in_cluster, nodes_in_files
     from provider.sources.pods import PartialSource
 
     try:
         if isinstance(snapshot.source, LiveSource):
             source = PartialSource(snapshot.source)
-            source.records(NODES, "")
+            source.records(NODES, "")  # fills `source.nodes`
             return nodes_in_cluster(source, snapshot.fleet, ()).workloads
         if isinstance(snapshot.source, Manifests):
             workloads = nodes_in_files(snapshot.source, snapshot.fleet, ()).workloads

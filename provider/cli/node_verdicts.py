@@ -84,7 +84,7 @@ def print_summary(verdicts: Sequence[NodeVerdict]) -> None:
     examples: dict[str, Obstacle] = {}
     others: dict[str, list[NodeVerdict]] = defaultdict(list)
     for verdict in verdicts:
-        if description := _without_cause(verdict):
+        if description := _category(verdict):
             others[description].append(verdict)
             continue
         for cause, obstacle in _causes(verdict).items():
@@ -106,14 +106,16 @@ def print_summary(verdicts: Sequence[NodeVerdict]) -> None:
     if ranked and others:
         text.line()
     for description, nodes in sorted(others.items(), key=lambda item: (-_monthly(item[1]), item[0])):
-        is_routine = nodes[0].stays
-        _print_headline(nodes, description if is_routine else f"{description}: {_names(nodes)}", bold=False)
-        for line in _caveats(nodes) if not is_routine else ():
+        if nodes[0].stays:  # these are routine, so their count is enough
+            _print_headline(nodes, description, bold=False)
+            continue
+        _print_headline(nodes, f"{description}: {_names(nodes)}", bold=False)
+        for line in _caveats(nodes):
             text.paragraph(text.printable(line), 2, 4)
 
 
 def _caveats(verdicts: Sequence[NodeVerdict]) -> list[str]:
-    """What was not judged of Nodes that may go, and what holds up those that are unneeded."""
+    """Why Nodes that do not stay may still not go: what was not judged, pods that hold them up, and groups' mins."""
     obstacles = (each for verdict in verdicts if not verdict.is_leaving for each in verdict.obstacles + verdict.waits)
     lines = list(dict.fromkeys(each.message for each in obstacles))
     if len(lines) > _MOST_CAVEATS:
@@ -125,8 +127,8 @@ def _caveats(verdicts: Sequence[NodeVerdict]) -> list[str]:
     return lines
 
 
-def _without_cause(verdict: NodeVerdict) -> str:
-    """Describes a Node that is not listed under its causes, and is empty for any other."""
+def _category(verdict: NodeVerdict) -> str:
+    """The heading under which the summary counts a Node. Empty for a Node that is listed under its causes instead."""
     codes = {each.code for each in verdict.obstacles}
     if ObstacleCode.NO_GROUP in codes:
         return "in no node group"
@@ -154,7 +156,7 @@ def _print_headline(verdicts: Sequence[NodeVerdict], description: str, *, bold: 
 
 
 def _monthly(verdicts: Sequence[NodeVerdict]) -> float:
-    """The cost of those whose price is known."""
+    """The monthly cost of the Nodes whose price is known."""
     return sum(each.group.hourly for each in verdicts if each.group and each.group.hourly) * HOURS_PER_MONTH
 
 

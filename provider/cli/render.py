@@ -60,8 +60,7 @@ def render(
         _write(target, output, rendered, settings.kinds.group)
     else:
         click.echo(output.encode(), nl=False)  # UTF-8, whatever the locale
-    for note in notes:
-        text.note(f"note: {note}")
+    text.notes(notes)
 
 
 def _check_input(source: "Manifests", target: Path | None) -> None:

@@ -21,12 +21,12 @@ _FILE = click.Path()
 
 
 class StopSignals:
-    """Only the main thread may make one, or wait."""
+    """Notes the first and the second SIGTERM or SIGINT. Only the main thread may create it, or wait on it."""
 
     def __init__(self) -> None:
         self.first = threading.Event()
         self.second = threading.Event()
-        # A thread that is starting another can take the signal, and a main thread that waits on a lock then sleeps on.
+        # Another thread may receive the signal, which would not wake a main thread that waits on a lock. A pipe does.
         self._wakeups, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer)
@@ -158,7 +158,7 @@ def serve(
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its C core would write lines that are not JSON
 
     from dataclasses import replace
-    from pathlib import Path  # like the rest, not for --help
+    from pathlib import Path
 
     from provider.cli.logs import configure_logs, log
     from provider.fleet.settings import Selector, Settings
@@ -174,7 +174,8 @@ def serve(
     from provider.sync.cache import FleetCache
 
     configure_logs(log_level)
-    addresses = socket_file or Address.parse(address, "--address"), Address.parse(http_address, "--http-address")
+    grpc_at = socket_file or Address.parse(address, "--address")
+    http_at = Address.parse(http_address, "--http-address")
     selectors = [Selector.parse(spec) for spec in node_group_auto_discovery]
     settings = Settings.from_environment(
         os.environ, selectors, dry_run=dry_run, max_spot_refusals=max_spot_refusals, join_timeout=join_timeout
@@ -194,9 +195,9 @@ def serve(
     cache = FleetCache(management, workload, settings, stop)
     writers = Writers(management, cache, stop, workload)
     metrics = Metrics(cache, writers.journal, certificates)
-    server = Server(Service(cache, writers.scaler), metrics.calls, addresses[0], certificates)
+    server = Server(Service(cache, writers.scaler), metrics.calls, grpc_at, certificates)
     probes = Probes(
-        addresses[1], lambda: "stopping" if stopping.is_set() else cache.problem(), metrics.registry, cache.supervisor
+        http_at, lambda: "stopping" if stopping.is_set() else cache.problem(), metrics.registry, cache.supervisor
     )
     where = {"socket": str(socket_file.path)} if socket_file else {"port": server.port}
     log.info("listening", **where, http_port=probes.port, tls=needs_tls, dry_run=dry_run)

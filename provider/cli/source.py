@@ -122,8 +122,7 @@ def load_snapshot(options: SourceOptions, priced: str = "") -> "Snapshot":
     snapshot = take_snapshot(
         open_source(options, settings), settings, lambda fleet: matching_ids(fleet, priced) if priced else ()
     )
-    for each in snapshot.notes:
-        text.note(f"note: {each}")
+    text.notes(snapshot.notes)
     return snapshot
 
 
@@ -181,16 +180,17 @@ def workload_api(kubeconfig: str | None, in_cluster: bool) -> "Api | None":
 
 
 def matching_ids(fleet: "Fleet", wanted: str) -> list[str]:
-    """By the whole id, or by its last parts: the name, or namespace/name. Failing those, by a topology entry's name."""
+    """Finds groups by whole id, by namespace/name or by name, and failing those by a topology entry's name."""
     from provider.fleet.state import topology_entry
 
     ids = [key for key in (*fleet.groups, *fleet.left_out) if f"/{key}".endswith(f"/{wanted}")]
-    entries = (
-        (key, group.state.group.cluster_name, topology_entry(group.state)) for key, group in fleet.groups.items()
-    )
-    return ids or [
-        key for key, cluster, entry in entries if entry and wanted in (entry.name, f"{cluster}-{entry.name}")
-    ]
+    if ids:
+        return ids
+    for key, group in fleet.groups.items():
+        entry = topology_entry(group.state)
+        if entry and wanted in (entry.name, f"{group.state.group.cluster_name}-{entry.name}"):
+            ids.append(key)
+    return ids
 
 
 def find_group(snapshot: "Snapshot", wanted: str) -> "NodeGroup":
@@ -200,7 +200,7 @@ def find_group(snapshot: "Snapshot", wanted: str) -> "NodeGroup":
     if len(ids) > 1:
         raise InputError(f"{wanted!r} could be {' or '.join(ids)}; give the whole id")
     if not ids:
-        hint = f". {CLASS_HINT}" if snapshot.worked_out and snapshot.worked_out.not_worked_out else ""
+        hint = f". {CLASS_HINT}" if snapshot.without_class else ""
         raise InputError(f"there is no group {wanted!r}; `capi-provider groups` lists them{hint}")
     if ids[0] in fleet.left_out:
         raise ProviderError(f"{ids[0]} is not a node group: {fleet.left_out[ids[0]].reason}")

@@ -61,13 +61,15 @@ def split(
         found = find_group(snapshot, group)
         request = request._replace(preview=partial(_preview, snapshot, found))
         result = split_group(snapshot.fleet, found, wanted, kinds, source.manifest, request)
-        _check_no_overwrite(snapshot, found, result.documents if options.need_templates else ())
+        if options.need_templates:
+            _check_no_overwrite(snapshot, found, result.documents)
     click.echo(dump_documents(result.documents), nl=False)
     for step in result.advice:
         text.note(step)
 
 
 def _preview(snapshot: "Snapshot", original: "NodeGroup", manifests: Sequence["Manifest"]) -> "Fleet":
+    """Builds the groups that these manifests would make, with whatever else they need from the snapshot's source."""
     from dataclasses import replace
 
     from provider.fleet.settings import Selector
@@ -77,7 +79,7 @@ def _preview(snapshot: "Snapshot", original: "NodeGroup", manifests: Sequence["M
 
     namespace = original.state.group.id.namespace
     settings = replace(snapshot.settings, selectors=[Selector(namespace)], from_files=True)
-    if manifests[0]["kind"] == "Cluster":  # with the ClusterClass, whose templates the source has
+    if manifests[0]["kind"] == "Cluster":  # it comes with its ClusterClass, whose templates the source has
         files = FilesOverCluster((), namespace, (), snapshot.source).with_objects(map(FileObject.generated, manifests))
         return take_snapshot(files, settings).fleet
     return take_snapshot(Proposal(Drafts(manifests, namespace), snapshot.source, settings.kinds), settings).fleet
@@ -88,7 +90,8 @@ def _check_no_overwrite(snapshot: "Snapshot", original: "NodeGroup", manifests: 
     from provider.capi.resources import resource_kind
 
     group = original.state.group
-    if manifests and isinstance(manifests[0], dict) and (reference := group.template.infrastructure):
+    are_objects = manifests and isinstance(manifests[0], dict)  # topology entries come as one list
+    if are_objects and (reference := group.template.infrastructure):
         existing = {record.name for record in snapshot.source.records(resource_kind(reference), group.id.namespace)}
         for each in manifests:
             if each["kind"] == reference.kind and (name := each["metadata"]["name"]) in existing:

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import click
 
@@ -31,9 +31,10 @@ def heading(text: str) -> None:
 
 
 def wrapped(text: str, indent: int = 0, hanging: int | None = None) -> list[str]:
-    """Breaks between words, and within long field paths, so that every name can be copied.
+    """Breaks only between words and within long field paths, so that every name can be copied.
 
-    An indented line of the text stays one line.
+    An indented line of the text, such as a command, is kept as one line. To escape its line break instead, pass the
+    text through `printable` first.
     """
     first, *verbatim = text.split("\n  ")
     rest = " " * (indent if hanging is None else hanging)
@@ -56,8 +57,13 @@ def paragraph(text: str, indent: int = 0, hanging: int | None = None, *, dim: bo
 
 
 def note(text: str) -> None:
-    """For the reader, beside the result: goes to stderr."""
+    """Prints a remark that is not part of the result, on stderr."""
     click.echo("\n".join(wrapped(text)), err=True)
+
+
+def notes(remarks: Iterable[str]) -> None:
+    for each in remarks:
+        note(f"note: {each}")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], indent: int = 0) -> None:
@@ -76,9 +82,13 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def short_names(group_ids: Sequence[str]) -> list[str]:
-    """As short as they can be while they still tell the groups apart."""
+def short_names(group_ids: Collection[str]) -> list[str]:
+    """Drops the kind from the ids if all have the same, and then the namespace likewise."""
     parts = [group_id.split("/", 2) for group_id in group_ids]
     kinds, namespaces = ({each[position] for each in parts} for position in (0, 1))
     skip = 0 if len(kinds) > 1 else 1 if len(namespaces) > 1 else 2
     return ["/".join(each[skip:]) for each in parts]
+
+
+def short_names_by_id(group_ids: Collection[str]) -> dict[str, str]:
+    return dict(zip(group_ids, short_names(group_ids), strict=True))

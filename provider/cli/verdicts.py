@@ -115,17 +115,18 @@ def _obstacles(verdict: Verdict, names: list[str]) -> Iterator[_Row]:
     ranked = verdict.nearest_first()
     said: set[str] = set()
     for number, (first, *others) in enumerate(ranked[:_ROWS]):
-        reasons = verdict.reasons(first, with_fixes=not number)
-        if number:
-            lines = _lines([each for each in reasons if each.code is not ReasonCode.NOT_JUDGED])
-            # If several groups lack the same resource, only the closest match says so.
-            lines = tuple(each for each in lines if each not in said) or lines
-        else:
+        is_nearest = number == 0
+        reasons = verdict.reasons(first, with_fixes=is_nearest)
+        if is_nearest:
             said = {each.message for each in reasons if each.code is ReasonCode.RESOURCES}
             lines = _lines(reasons, in_full=True)
             lines = (f"nearest: {lines[0]}", *lines[1:])
             if (model := verdict.groups[first].node.copy_of) and not verdict.fits()[first]:
                 lines += (f"judged on Node/{model}, which the autoscaler copies in place of the group's template",)
+        else:
+            lines = _lines([each for each in reasons if each.code is not ReasonCode.NOT_JUDGED])
+            # If several groups lack the same resource, only the closest match says so.
+            lines = tuple(each for each in lines if each not in said) or lines
         if verdict.fits()[first] and verdict.groups[first].starting:
             lines += (_starting(verdict, first),)
         if others:
@@ -143,7 +144,8 @@ def _lines(reasons: list[Reason], *, in_full: bool = False) -> tuple[str, ...]:
     lines: list[str] = []
     for each in reasons:
         if each.code is not ReasonCode.NOT_JUDGED:
-            lines += (each.message, each.detail, each.fix and f"fix: {each.fix}") if in_full else (each.message,)
+            fix = f"fix: {each.fix}" if each.fix else ""
+            lines += (each.message, each.detail, fix) if in_full else (each.message,)
     if doubts := [each.message for each in reasons if each.code is ReasonCode.NOT_JUDGED]:
         lines.append(f"not judged: {'; '.join(doubts)}")
     return tuple(filter(None, lines))

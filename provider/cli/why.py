@@ -99,10 +99,9 @@ def _why_nodes(options: SourceOptions, wanted: list[str], autoscaler_args: tuple
     for name in wanted:
         if name not in workloads.nodes:
             close = difflib.get_close_matches(name, workloads.nodes, 1, 0.5)
-            absent = f"there is no Node {name!r} {where}{f'; is it {close[0]}?' if close else ''}"
-            raise InputError(workloads.problems.get(f"Node {name}", absent))
-    for each in (*snapshot.notes, *notes):
-        text.note(f"note: {text.printable(each)}")
+            hint = f"; is it {close[0]}?" if close else ""
+            raise InputError(workloads.problems.get(f"Node {name}", f"there is no Node {name!r} {where}{hint}"))
+    text.notes(map(text.printable, snapshot.notes + notes))
 
     verdicts = judge_nodes(workloads, fleet, workloads.objects.flags, workloads.objects.read_at, wanted)
     moves = explain_moves(snapshot, workloads)
@@ -111,7 +110,7 @@ def _why_nodes(options: SourceOptions, wanted: list[str], autoscaler_args: tuple
     if as_json:
         node_verdicts.print_json(verdicts)
     elif wanted:
-        node_verdicts.print_each(verdicts, dict(zip(fleet.groups, text.short_names(list(fleet.groups)), strict=True)))
+        node_verdicts.print_each(verdicts, text.short_names_by_id(fleet.groups))
     else:
         node_verdicts.print_summary(verdicts)
     if not verdicts:
@@ -147,11 +146,11 @@ def _why_pods(options: SourceOptions, pod: str, autoscaler_args: tuple[str, ...]
         if any(each.name == name for each in nodes):
             raise InputError(f"{name} is a Node, not a pod; run `capi-provider why --node {name}`") from None
         raise
-    for each in (*snapshot.notes, *inputs.notes):
-        text.note(f"note: {text.printable(each)}")
+    text.notes(map(text.printable, snapshot.notes + inputs.notes))
 
     groups = candidates(snapshot.fleet, inputs.objects, snapshot.uncertain)
-    stuck = (print_rows if as_json else print_verdicts)(inputs.pods, inputs.objects, Judge(groups))
+    print_answers = print_rows if as_json else print_verdicts
+    stuck = print_answers(inputs.pods, inputs.objects, Judge(groups))
     if options.files:
         _print_pinning(inputs, as_notes=as_json)
     where = f" in namespace {namespace}" if namespace else ""
@@ -168,12 +167,12 @@ def _why_pods(options: SourceOptions, pod: str, autoscaler_args: tuple[str, ...]
             "choose it with --node-group-auto-discovery=clusterapi:clusterName=NAME"
         )
     if stuck and snapshot.fleet.left_out:
-        names = text.short_names(list(snapshot.fleet.left_out))
+        names = text.short_names(snapshot.fleet.left_out)
         text.note(f"note: not judged as node groups: {listed(names)}; `capi-provider groups` says why")
     for cluster, finding in snapshot.worked_out.findings if snapshot.worked_out else ():
         if finding.severity is Severity.ERROR:
             text.note(text.printable(f"note: the groups of {cluster} may never be created: {finding.message}"))
-    if stuck and snapshot.worked_out and snapshot.worked_out.not_worked_out:
+    if stuck and snapshot.without_class:
         text.note(f"note: {CLASS_HINT}")
     return stuck
 
