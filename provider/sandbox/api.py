@@ -99,11 +99,14 @@ class Api:
                 raise
             return None
 
-    def list(self, kind: str, namespace: str | None = None, labels: str = "") -> list[Json]:
+    def list_with_version(self, kind: str, namespace: str | None, labels: str = "") -> tuple[list[Json], int]:
         reply = self.request("GET", f"{self.path(kind, namespace)}?{urlencode({'labelSelector': labels})}")
         # Items of built-in kinds come without their type.
         header = {"apiVersion": reply["apiVersion"], "kind": kind.partition(".")[0]}
-        return [header | item for item in reply["items"]]
+        return [header | item for item in reply["items"]], int(reply["metadata"]["resourceVersion"])
+
+    def list(self, kind: str, namespace: str | None = None, labels: str = "") -> list[Json]:
+        return self.list_with_version(kind, namespace, labels)[0]
 
     def patch(self, target: Json, changes: Json) -> Json:
         """A merge patch, conditional only if `changes` has a resourceVersion."""

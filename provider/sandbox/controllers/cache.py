@@ -6,6 +6,8 @@ from typing import Any
 
 from provider.sandbox.api import Api, ApiError, Json, kind_of
 
+_Objects = dict[tuple[str | None, str], Json]  # by namespace and name
+
 
 @contextmanager
 def retried_later() -> Iterator[None]:
@@ -25,24 +27,62 @@ def _holds(current: Any, patch: Any) -> bool:
     return bool(current == patch)
 
 
-class Cache:
-    """Lists each kind once per step, when it is first asked for. A frozen kind keeps its old list."""
+class Lists:
+    """Lists a kind again only if it may have changed. Several caches can share one.
+
+    The sandbox has one etcd, which numbers all writes in one sequence, and a resourceVersion is such a number.
+    So a list is still right if every write since is known to have gone to another kind.
+    """
 
     def __init__(self, api: Api, namespace: str | None) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._lists: dict[str, tuple[_Objects, int]] = {}  # kind -> its objects, and the version of that list
+        self._written_kinds: dict[int, str] = {}  # by version
+        self._latest: int | None = None
+
+    def expire(self) -> None:
+        """The next read asks the API server, and so learns the latest version."""
+        self._latest = None
+
+    def note_write(self, reply: Json) -> None:
+        if version := reply["metadata"].get("resourceVersion"):
+            self._written_kinds[int(version)] = reply["kind"]
+
+    def read(self, kind: str) -> _Objects:
+        if self._may_have_changed(kind):
+            items, self._latest = self._api.list_with_version(kind, self._namespace)
+            objects = {(item["metadata"].get("namespace"), item["metadata"]["name"]): item for item in items}
+            self._lists[kind] = objects, self._latest
+        return self._lists[kind][0]
+
+    def _may_have_changed(self, kind: str) -> bool:
+        if self._latest is None or kind not in self._lists:
+            return True
+        since = range(self._lists[kind][1] + 1, self._latest + 1)
+        return any(self._written_kinds.get(version) in (None, kind.partition(".")[0]) for version in since)
+
+
+class Cache:
+    """Reads each kind once per step, when it is first asked for. A frozen kind keeps its old list."""
+
+    def __init__(self, api: Api, namespace: str | None, source: Lists | None = None) -> None:
         self.api = api
         self.changed = False
-        self._namespace = namespace
-        self._lists: dict[str, dict[tuple[str | None, str], Json]] = {}
+        self._source = source or Lists(api, namespace)
+        self._lists: dict[str, _Objects] = {}
         self._frozen: set[str] = set()
         self._written: dict[str, Json] = {}  # uid -> its metadata after our last write
 
     def begin_step(self) -> None:
         self.changed = False
+        self._source.expire()
         self._lists = {kind: self._lists[kind] for kind in self._frozen}
 
     def freeze(self, kind: str) -> None:
         if kind not in self._frozen:
-            self._lists[kind] = self._list(kind)
+            self._source.expire()
+            self._lists[kind] = self._source.read(kind)
             self._frozen.add(kind)
 
     def thaw(self) -> None:
@@ -89,6 +129,7 @@ class Cache:
 
     def _write(self, send: Callable[[], Json]) -> Json:
         reply = send()
+        self._source.note_write(reply)
         metadata = reply["metadata"]
         uid = metadata.get("uid")
         # A frozen view repeats its writes; those must not keep `settle` going. The resourceVersion alone
@@ -97,11 +138,7 @@ class Cache:
         self._written[uid] = metadata
         return reply
 
-    def _objects(self, kind: str) -> dict[tuple[str | None, str], Json]:
+    def _objects(self, kind: str) -> _Objects:
         if kind not in self._lists:
-            self._lists[kind] = self._list(kind)
+            self._lists[kind] = self._source.read(kind)
         return self._lists[kind]
-
-    def _list(self, kind: str) -> dict[tuple[str | None, str], Json]:
-        items = self.api.list(kind, self._namespace)
-        return {(item["metadata"].get("namespace"), item["metadata"]["name"]): item for item in items}

@@ -2,7 +2,7 @@
 
 from provider.sandbox.api import Api, Json, dig
 from provider.sandbox.controllers import nodes, objects
-from provider.sandbox.controllers.cache import Cache, retried_later
+from provider.sandbox.controllers.cache import Cache, Lists, retried_later
 from provider.sandbox.crds import GROUP, INFRASTRUCTURE
 
 EVERYWHERE = "*"
@@ -14,9 +14,9 @@ class Cloud:
     A `where` is a zone, the name of a MachineDeployment or Machine, or `EVERYWHERE`.
     """
 
-    def __init__(self, api: Api, namespace: str | None = None, group: str = GROUP) -> None:
+    def __init__(self, api: Api, namespace: str | None = None, group: str = GROUP, lists: Lists | None = None) -> None:
         self.describes_templates = True
-        self._cache = Cache(api, namespace)
+        self._cache = Cache(api, namespace, lists)
         self._group = group
         self._holds: dict[str, bool] = {}  # where -> whether the instance still launches
         self._failures: dict[str, str] = {}  # where -> EC2 error code

@@ -4,7 +4,7 @@ from functools import partial
 
 from provider.sandbox.api import Api
 from provider.sandbox.controllers import deployments, machines
-from provider.sandbox.controllers.cache import Cache, retried_later
+from provider.sandbox.controllers.cache import Cache, Lists, retried_later
 from provider.sandbox.controllers.cloud import Cloud
 from provider.sandbox.controllers.loop import Loop
 from provider.sandbox.controllers.sets import SetController
@@ -20,9 +20,10 @@ class Simulation(Loop):
 
     def __init__(self, api: Api, namespace: str | None = None, *, group: str = GROUP, seed: int = 0) -> None:
         super().__init__()
-        self.cloud = Cloud(api, namespace, group)
+        lists = Lists(api, namespace)
+        self.cloud = Cloud(api, namespace, group, lists)
         self._group = group
-        self._cache = Cache(api, namespace)
+        self._cache = Cache(api, namespace, lists)
         self._sets = SetController(self._cache, seed)
 
     @property
