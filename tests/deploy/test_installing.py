@@ -21,6 +21,7 @@ from tests.support.builders import ZONES
 from tests.support.waiting import eventually
 
 TOOLS = Path(sys.executable).parent
+INSTALLERS_NOTES = ("RECORD", "direct_url.json", "uv_build.json", "uv_cache.json")
 
 
 def run(*command, **options):
@@ -176,13 +177,24 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("publish", [wheel, git_url])
-@pytest.mark.api_server
-def test_serve_and_demo_run_once_installed(publish, source, tmp_path, world):
+def test_a_git_url_installs_the_same_files_as_the_wheel(source):
+    def installed(publish):
+        folder = Path(publish.__name__)
+        options = ("-p", sys.executable, "--no-deps", "--target", folder)
+        run(TOOLS / "uv", "pip", "install", *options, f"capi-provider @ {publish(source)}")
+        files = (path for path in folder.rglob("*") if path.is_file() and path.name not in INSTALLERS_NOTES)
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+    from_git = installed(git_url)
+    assert {"bin/capi-provider", "provider/examples/aws.yaml"} <= from_git.keys()
+    assert from_git == installed(wheel)
+
+
+def test_serve_and_demo_run_once_installed(source, tmp_path, world):
     environment = tmp_path / "environment"
     venv.create(environment, symlinks=True)
     pins = source / "requirements" / "demo.txt"
-    run(TOOLS / "uv", "pip", "install", "-p", environment, "-c", pins, f"capi-provider[demo] @ {publish(source)}")
+    run(TOOLS / "uv", "pip", "install", "-p", environment, "-c", pins, f"capi-provider[demo] @ {git_url(source)}")
     shutil.rmtree(source)
 
     program = environment / "bin" / "capi-provider"
