@@ -41,8 +41,8 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
         if "planes" in item.fixturenames:
             item.add_marker(pytest.mark.api_server)
     # The slow files go first, so that no worker begins one while the others have nothing left.
-    slow = {item.path for item in items if item.get_closest_marker("api_server")}
-    items.sort(key=lambda item: item.path not in slow)
+    first, slow = ({item.path for item in items if item.get_closest_marker(mark)} for mark in ("first", "api_server"))
+    items.sort(key=lambda item: (item.path not in first, item.path not in slow))
 
 
 def pytest_collection_finish() -> None:

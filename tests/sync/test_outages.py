@@ -79,6 +79,7 @@ def test_after_a_410_the_server_lists_again_and_sees_what_it_missed(world, serve
     assert logged(server, "watch is down") == []
 
 
+@pytest.mark.first
 def test_a_silent_watch_is_replaced_and_a_minute_of_silence_fails_refresh_and_readiness(world, serve, group_id):
     """The one test that waits out the real limits, with a server for each fault."""
     silent, dead = world.proxy(), world.proxy()
