@@ -8,15 +8,15 @@ STUBS ?= .
 demo: $(VENV)/.demo
 	@$(BIN)/capi-provider demo $(ARGS)
 
-# The tests start the program often, so its bytecode is written even where Python is told not to.
-# Tests wait for servers a third of the time, so three workers keep two cores busy.
+# The tests start the program often, so bytecode is written even where Python is told not to.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
+
+# Tests often wait for servers, so it takes four workers to keep two cores busy.
 test: lint
-	@$(BIN)/python -m compileall -q provider
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.dev
-	@$(BIN)/python -m compileall -q provider
-	$(BIN)/pytest -n 2 --dist loadfile -m "not api_server" $(ARGS)
+	$(PYTEST) -n 2 --dist loadfile -m "not api_server" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -50,9 +50,8 @@ class Api:
 
     def __init__(self, url: str, ca: Path, token: str) -> None:
         self.created_kinds: set[str] = set()
-        self._url = url
         self._token = token
-        self._pool = urllib3.PoolManager(ca_certs=str(ca), maxsize=16, retries=False, timeout=60)
+        self._pool = urllib3.connection_from_url(url, ca_certs=str(ca), maxsize=16, retries=False, timeout=60)
         self._resources: dict[str, _Resource] = {}
 
     def request(
@@ -66,7 +65,7 @@ class Api:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "Accept": accept}
         data = None if body is None else json.dumps(body)
         try:
-            response = self._pool.request(method, self._url + path, body=data, headers=headers)
+            response = self._pool.urlopen(method, path, body=data, headers=headers)
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, f"{method} {path} got no answer: {error}") from error
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
