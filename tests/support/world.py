@@ -1,14 +1,17 @@
 """One test's share of a control plane: a namespace, and all the Nodes."""
 
 import secrets
+from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-from provider.sandbox.api import ApiError, Json
+import urllib3
+
+from provider.sandbox.api import Json
 from provider.sandbox.certificates import Certificates
 from provider.sandbox.control_plane import PROVIDER, ControlPlane
-from provider.sandbox.crds import GROUP
+from provider.sandbox.crds import BOOTSTRAP, GROUP, INFRASTRUCTURE
 from provider.sandbox.server import Server
 from tests.support.builders import Builder, manifest
 from tests.support.proxy import FaultProxy
@@ -92,15 +95,22 @@ class World(ExitStack):
         return f"{kind}.{self.build.group}" if is_core else kind
 
     def _remove_objects(self) -> None:
-        """There is no controller manager to empty a deleted namespace."""
+        """No controller manager empties a deleted namespace. One request to etcd does, whatever the finalizers."""
         kinds = {kind for kind in self.api.created_kinds if GROUP in kind or self.build.group in kind}
-        created_by_others = map(self._qualified, ("MachineSet", "Machine", "AWSMachine", "KubeadmConfig"))
-        for kind in {*kinds, *created_by_others, "Pod", "Node"}:
-            for target in self.api.list(kind, self.namespace) if self.api.serves(kind) else []:
-                self._remove(target)
+        created_by_others = map(self._qualified, ("MachineSet", "Machine", f"AWSMachine.{INFRASTRUCTURE}"))
+        kinds |= {*created_by_others, f"KubeadmConfig.{BOOTSTRAP}"}
+        folders = ["minions", f"pods/{self.namespace}", *map(self._etcd_folder, filter(self.api.serves, kinds))]
+        # A range ends before its last key, and "0" is the character after "/".
+        ranges = [{"key": _etcd_key(f"{each}/"), "range_end": _etcd_key(f"{each}0")} for each in folders]
+        deletes = {"success": [{"requestDeleteRange": each} for each in ranges]}
+        reply = urllib3.request("POST", f"{self.plane.etcd_url}/v3/kv/txn", json=deletes)
+        assert reply.status == 200, reply.data
 
-    def _remove(self, target: Json) -> None:
-        with suppress(ApiError):  # a terminating object goes with its last finalizer
-            if target["metadata"].get("finalizers"):
-                self.api.patch(target, {"metadata": {"finalizers": None}})
-            self.api.delete(target)
+    def _etcd_folder(self, kind: str) -> str:
+        """`/apis/GROUP/VERSION/namespaces/NAME/PLURAL` is kept under `GROUP/PLURAL/NAME`."""
+        _, _, group, _, *scope, plural = self.api.path(kind, self.namespace).split("/")
+        return "/".join([group, plural, *scope[1:]])
+
+
+def _etcd_key(path: str) -> str:
+    return b64encode(f"/registry/{path}".encode()).decode()
