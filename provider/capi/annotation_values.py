@@ -47,6 +47,12 @@ def annotation_source(key: str) -> str:
     return cite(f"annotation {key}", annotation_place(key))
 
 
+def parse_integer(text: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 def parse_count(text: str) -> int:
     if not re.fullmatch(r"\+?[0-9]{1,18}", text):
         raise ValueError(f"{text!r} is not a whole number of 0 or more")

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from provider.capi.annotation_values import parse_count, parse_duration, parse_number
+from provider.capi.annotation_values import parse_count, parse_duration, parse_integer, parse_number
 from provider.model.errors import InputError
 from provider.model.quantity import CPU, GIB, MEMORY
 
@@ -78,12 +78,6 @@ def _boolean(text: str) -> bool:
     return _BOOLEANS[text]
 
 
-def _integer(text: str) -> int:
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
-        raise ValueError(f"{text!r} is not a whole number")
-    return int(text)
-
-
 def _range(text: str) -> tuple[int, int]:
     low, colon, high = text.partition(":")
     if not colon:
@@ -100,7 +94,7 @@ def _parser(field: str) -> Callable[[str], Any]:
     default = getattr(DEFAULT_FLAGS, field)
     if field.endswith(("_time", "_timeout", "_delay", "_after_add")):
         return parse_seconds
-    by_type: dict[type, Callable[[str], Any]] = {bool: _boolean, int: _integer, float: parse_number, tuple: str}
+    by_type: dict[type, Callable[[str], Any]] = {bool: _boolean, int: parse_integer, float: parse_number, tuple: str}
     return by_type.get(type(default), _range)
 
 

@@ -15,10 +15,6 @@ from provider.model.places import Place
 WITH_TOPOLOGY = "with topology"
 """Index of the Clusters that are made from a ClusterClass."""
 WITH_CONTROL_PLANE = "with control plane"
-TOPOLOGY_NAME_LABELS = {
-    DEPLOYMENT: "topology.cluster.x-k8s.io/deployment-name",
-    POOL: "topology.cluster.x-k8s.io/pool-name",
-}
 WORKER_KEYS = {DEPLOYMENT: "machineDeployments", POOL: "machinePools"}
 
 

@@ -13,6 +13,10 @@ from provider.model.labels import Taint
 DEPLOYMENT = "MachineDeployment"
 SET = "MachineSet"
 POOL = "MachinePool"
+TOPOLOGY_NAME_LABELS = {
+    DEPLOYMENT: "topology.cluster.x-k8s.io/deployment-name",
+    POOL: "topology.cluster.x-k8s.io/pool-name",
+}
 PAUSED = "cluster.x-k8s.io/paused"
 _REVISION = "machinedeployment.clusters.x-k8s.io/revision"
 _RANCHER_POOL = "rke.cattle.io/rke-machine-pool-name"
@@ -72,6 +76,11 @@ class Scalable(Struct, frozen=True):
     @property
     def api_group(self) -> str:
         return self.api_version.partition("/")[0]
+
+    @property
+    def entry_name(self) -> str | None:
+        """The name of the entry in its Cluster's topology that it was made from."""
+        return self.labels.get(TOPOLOGY_NAME_LABELS.get(self.id.kind, ""))
 
     @property
     def of_rancher(self) -> bool:

@@ -14,6 +14,7 @@ from provider.cli import text
 from provider.cli.source import SourceOptions, load_snapshot, with_source
 from provider.model.errors import STANDARD_INPUT, FileError
 from provider.model.findings import Code, Finding, Severity
+from provider.model.words import counted
 
 if TYPE_CHECKING:
     from provider.kube.manifests import Location
@@ -42,7 +43,6 @@ def check(options: SourceOptions, output: str | None, strict: bool = False, fail
     Example:
       kustomize build prod | capi-provider check -f -
     """
-    from provider.fit.words import counted
 
     try:
         snapshot = load_snapshot(options)

@@ -9,6 +9,7 @@ from provider.cli import text
 from provider.cli.source import CLASS_HINT, SourceOptions, open_source, read_settings, with_source
 from provider.model.labels import INSTANCE_TYPE
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amounts
+from provider.model.words import counted, listed
 
 if TYPE_CHECKING:
     from provider.compare.cost import Monthly
@@ -75,7 +76,6 @@ def _kind(group: "NodeGroup") -> str:
 
 def _print_table(groups: list["NodeGroup"], names: dict[str, str]) -> None:
     from provider.compare.cost import monthly, size_range, total
-    from provider.fit.words import counted, listed
 
     def amounts(month: "Monthly") -> list[str]:
         return ["-" if amount is None else f"{amount:,.2f}" for amount in month]
@@ -148,8 +148,6 @@ def _requests_by_node(source: "LiveSource") -> tuple[dict[str, Counter[str]], li
 
 
 def _print_cheaper_types(groups: list["NodeGroup"], names: dict[str, str]) -> None:
-    from provider.fit.words import listed
-
     users = defaultdict(list)
     for group in (each for each in groups if not each.state.overrides.vacate):
         blueprint = group.state.blueprint
@@ -175,7 +173,6 @@ def _print_cheaper_types(groups: list["NodeGroup"], names: dict[str, str]) -> No
 
 def _print_sources(groups: list["NodeGroup"]) -> None:
     from provider.capi.annotations import HOURLY_PRICE
-    from provider.fit.words import listed
     from provider.predict.prices import SPOT_SHARE
 
     catalogues = (group.state.blueprint.cloud.catalogue for group in groups if _kind(group) == "list")
@@ -194,8 +191,6 @@ def _print_sources(groups: list["NodeGroup"]) -> None:
 
 
 def _note_omissions(snapshot: "Snapshot") -> None:
-    from provider.fit.words import listed
-
     text.notes(snapshot.notes)
     if snapshot.fleet.left_out:
         names = listed(text.short_names(snapshot.fleet.left_out))

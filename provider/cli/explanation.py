@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from provider.cli import text
 from provider.cli.check import Locate, print_findings
-from provider.cli.limits import print_limits
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
 from provider.model.labels import HOSTNAME
@@ -104,3 +103,14 @@ def _print_real_node(group: NodeGroup, settings: Settings) -> None:
         text.line("  Nowhere.")
     if not learned_from:
         text.paragraph("The template does not learn from it: it is not ready, or is of an older revision.", indent=2)
+
+
+def print_limits(group: NodeGroup) -> None:
+    """Prints the shared limit and the last failure. Other caps are shown as findings."""
+    for cap in group.caps:
+        if cap.is_shared_limit:
+            text.heading("Shared limit")
+            text.paragraph(f"max is lowered from {group.own_max} to {cap.max}, since {cap.reason}", indent=2)
+    if group.last_failure:
+        text.heading("Last failure")
+        text.paragraph(str(group.last_failure), indent=2)

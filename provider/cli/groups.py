@@ -11,6 +11,7 @@ from provider.model.findings import Code, Severity
 from provider.model.labels import INSTANCE_TYPE, ZONE
 
 if TYPE_CHECKING:
+    from provider.fleet.fleet import Fleet
     from provider.fleet.node_group import NodeGroup
     from provider.sources.snapshot import Snapshot
 
@@ -29,7 +30,6 @@ def groups(snapshot: "Snapshot", output: str | None) -> None:
     Example:
       capi-provider groups -f examples/aws.yaml
     """
-    from provider.cli.limits import print_sets, set_as_json
     from provider.cli.moves import moves_as_json, print_moves
 
     fleet = snapshot.fleet
@@ -123,3 +123,23 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
             cells.append(row["set"]["name"] if "set" in row else "-")
         lines.append([name, *cells, ", ".join(row["state"]) or "ok"])
     text.table(header, lines)
+
+
+def print_sets(fleet: "Fleet") -> None:
+    """A set's Cluster is named only where there are several."""
+    sets = fleet.sets.values()
+    if not sets:
+        return
+    several = len({group.state.cluster_key for group in fleet.groups.values()}) > 1
+    rows = [
+        ["/".join(each.id) if several else each.id.name, *map(str, (len(each.members), each.size, each.max, each.room))]
+        for each in sets
+    ]
+    text.line()
+    text.table(["SET", "GROUPS", "SIZE", "MAX", "ROOM"], rows)
+
+
+def set_as_json(fleet: "Fleet", group: "NodeGroup") -> dict[str, Any]:
+    """The key that a group's row gains if the group is in a set."""
+    whole = fleet.sets.get(group.state.share.set_id) if group.state.share else None
+    return {"set": {"name": whole.id.name, "size": whole.size, "max": whole.max}} if whole else {}

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from provider.capi.nodes import NODES
 from provider.cli import text
-from provider.fit.words import listed
 from provider.fleet.fleet import Fleet
 from provider.kube.manifests import Manifests
 from provider.model.errors import ProviderError
+from provider.model.words import listed
 from provider.sources.snapshot import LiveSource, Snapshot
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from provider.cli import text
 from provider.drain.obstacles import Obstacle, ObstacleCode
 from provider.drain.verdicts import NodeVerdict
-from provider.fit.words import counted, listed
+from provider.model.words import counted, listed
 from provider.predict.prices import HOURS_PER_MONTH, PriceKind
 
 _MOST_CAUSES = 20

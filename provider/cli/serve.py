@@ -136,7 +136,7 @@ def serve(
       capi-provider serve --tls-cert tls.crt --tls-key tls.key \\
         --client-ca ca.crt --kubeconfig management.yaml
     """
-    from provider.rpc.socket_file import SocketFile
+    from provider.rpc.address import SocketFile
 
     if insecure and (tls_cert or tls_key or client_ca):
         raise InputError("--insecure contradicts --tls-cert, --tls-key and --client-ca; give one or the other")

@@ -10,6 +10,7 @@ from provider.cli import text
 from provider.cli.source import CLASS_HINT, SourceOptions, open_source, read_settings, with_source
 from provider.model.errors import InputError
 from provider.model.findings import Severity
+from provider.model.words import counted, listed
 
 if TYPE_CHECKING:
     from provider.kube.manifests import Manifests
@@ -125,11 +126,9 @@ def _why_nodes(options: SourceOptions, wanted: list[str], autoscaler_args: tuple
 def _why_pods(options: SourceOptions, pod: str, autoscaler_args: tuple[str, ...], *, as_json: bool) -> bool:
     """Returns whether some pod would wake no group, or there are workloads and none was judged."""
     from provider.capi.nodes import NODES
-    from provider.cli.verdicts import print_verdicts
-    from provider.cli.verdicts_json import print_rows
+    from provider.cli.verdicts import print_rows, print_verdicts
     from provider.fit.candidates import candidates
     from provider.fit.judge import Judge
-    from provider.fit.words import listed
     from provider.sources.pods import NoSuchPodError, PartialSource, ask_cluster, ask_files
 
     if pod.startswith("node/"):
@@ -181,11 +180,10 @@ def _print_pinning(inputs: "PodInputs", *, as_notes: bool) -> None:
     """Names the workloads whose pods would keep a node from being removed. That does not change the exit status."""
     from msgspec.structs import replace
 
-    from provider.drain.findings import pins_node
+    from provider.drain.eviction import pins_node
     from provider.drain.obstacles import ObstacleCode
     from provider.drain.workloads import BUDGETS
     from provider.fit.pods import Pod
-    from provider.fit.words import counted
 
     pods = (replace(each, spec=inputs.objects.admitted(each)) for each in inputs.pods if isinstance(each, Pod))
     flags, budgets = inputs.objects.flags, inputs.objects.all(BUDGETS)

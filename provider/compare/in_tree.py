@@ -3,11 +3,11 @@
 Its parsers are stricter and looser than ours in different places, so none of ours is used for an annotation.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from provider.capi.annotation_values import parse_integer
 from provider.capi.annotations import CAPACITY, RESOURCE_ANNOTATIONS, Bounds, bounds_keys
 from provider.capi.resources import Resource
 from provider.capi.scalables import PAUSED, Scalable
@@ -51,7 +51,7 @@ def in_tree_outlines(groups: Iterable[Objects], default_arch: str) -> tuple[dict
 
 def _outline(objects: Objects, default_arch: str) -> Outline | None:
     group = objects.group
-    bounds = Bounds(*(_integer(group.annotations.get(key, "0")) for key in bounds_keys(group.api_group)))
+    bounds = Bounds(*(parse_integer(group.annotations.get(key, "0")) for key in bounds_keys(group.api_group)))
     if not 0 <= bounds.min <= bounds.max:
         raise ValueError(bounds)
     status = objects.machine_template.status(dict[str, Any]) if objects.machine_template else None
@@ -71,8 +71,8 @@ def _capacity(annotations: Mapping[str, str], status: Mapping[str, Any] | None) 
 
     try:
         amounts = {resource: parse_amount(resource, written(name)) for resource, name in RESOURCE_ANNOTATIONS.items()}
-        amounts[annotations.get(CAPACITY + "gpu-type", "")] = _integer(written("gpu-count"))
-        amounts[PODS] = _integer(written("maxPods")) or _DEFAULT_PODS
+        amounts[annotations.get(CAPACITY + "gpu-type", "")] = parse_integer(written("gpu-count"))
+        amounts[PODS] = parse_integer(written("maxPods")) or _DEFAULT_PODS
     except ValueError:
         return {}
     capacity = {}
@@ -112,12 +112,6 @@ def _strings(status: Mapping[str, Any] | None, field: str) -> dict[str, str]:
     """One value that is no string discards the whole map."""
     found = (status or {}).get(field)
     return found if isinstance(found, dict) and all(isinstance(value, str) for value in found.values()) else {}
-
-
-def _integer(text: str) -> int:
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
-        raise ValueError(text)
-    return int(text)
 
 
 def compare_with_in_tree(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from provider.capi.annotations import Bounds, SharedMax, bounds_keys, read_overrides
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
+from provider.capi.clusters import Cluster, TopologyEntry
 from provider.capi.scalables import GroupId
 from provider.compare.cost import monthly, total
 from provider.compare.differences import Comparison, Effect, Outline, TotalCost, differences, money, outline_of
@@ -22,6 +22,7 @@ from provider.model.labels import ZONE
 from provider.model.machine import plain
 from provider.model.quantity import CPU
 from provider.model.uncertain import Uncertain
+from provider.model.words import counted
 from provider.predict.template import Evidence, predict
 
 ClusterId = tuple[str, str]
@@ -89,7 +90,7 @@ def _total_cost(old: Side, new: Side, only: Collection[ClusterId] | None) -> Tot
     )
     missing = len({*before.unpriced, *after.unpriced})
     if missing:
-        sentence += f" Not counted, since the price is unknown: {missing} {'group' if missing == 1 else 'groups'}."
+        sentence += f" Not counted, since the price is unknown: {counted(missing, 'group')}."
     if old.without_class or new.without_class:
         sentence += " The groups of a Cluster whose ClusterClass is missing are not counted."
     return TotalCost(sentence)
@@ -122,8 +123,7 @@ def _outlines(fleet: Fleet, settings: Settings, only: Collection[ClusterId] | No
         high = min(state.bounds.max, pool.max_size.value if pool.max_size else UNBOUNDED)
         low = min(max(state.bounds.min, pool.min_size.value if pool.min_size else 0), high)
         template = predict(scalable, state.overrides, state.blueprint, Evidence(), settings.default_arch)
-        entry = scalable.labels.get(TOPOLOGY_NAME_LABELS.get(scalable.id.kind, ""))
-        key = entry_key(scalable.id.kind, cluster_of(group), entry) if entry else group.id
+        key = entry_key(scalable.id.kind, cluster_of(group), scalable.entry_name) if scalable.entry_name else group.id
         shared_max = state.share and SharedMax(state.share.set_id.name, state.share.max)
         outline = outline_of(group.id, Bounds(low, high), template)
         outlines[key] = outline._replace(

@@ -11,8 +11,9 @@ from provider.capi.autoscaler_flags import AutoscalerFlags
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.workloads import BUDGETS, CONTROLLERS, Budget, Controller, Workloads
 from provider.fit.pods import DAEMON_SETS, Pod, pod_id
-from provider.fit.words import duration, listed, seconds_since
+from provider.fit.selectors import admits
 from provider.kube.objects import Broken
+from provider.model.words import duration, listed, seconds_since
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
@@ -166,3 +167,26 @@ def _rejected_eviction(pod: Pod, budgets: Sequence[Budget], *, blocked_by_budget
         exhausted = _exhausted(budgets[0])
         message = f"the drain will stall: pod {pod_id(pod)} is annotated as safe to evict, but {exhausted.message}"
         yield Obstacle(ObstacleCode.WAITING, message, exhausted.fix)
+
+
+def pins_node(pod: Pod, flags: AutoscalerFlags, budgets: Sequence[Budget] = ()) -> list[Obstacle]:
+    """Why a pod or a pod template will keep the node that it runs on, for as long as it runs.
+
+    It leaves out what only the cluster can tell: the health of a budget's pods, and the owner of an operator's pods.
+    """
+    is_exempt = pod.daemon_set or pod.is_static or flags.is_expendable(pod.spec.priority)
+    safe = pod.annotations.get(SAFE_TO_EVICT)
+    if is_exempt or safe == "on-completion":
+        return []
+    name = Workloads().name_of(pod)
+    found: list[Obstacle] = []
+    if safe != "true":
+        if pod.kind == "Pod":
+            found += uncontrolled(pod, name, flags)
+        found += blocks_in_template(pod, name, flags)
+    for budget in budgets:  # the API server honours them whatever the pod's annotation says
+        selector = budget.spec.selector if budget.metadata.namespace == pod.metadata.namespace else None
+        if selector and budget.never_allows(pod.replicas) and admits((selector.requirements,), pod.labels):
+            message = f"budget {budget.id} never allows the eviction of a pod of {name}"
+            found.append(Obstacle(ObstacleCode.BUDGET, message, RELAX_BUDGET, f"budget {budget.id}"))
+    return found

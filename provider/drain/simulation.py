@@ -22,10 +22,10 @@ from provider.fit.rules import Everywhere
 from provider.fit.selectors import NODE_NAME, equal_to
 from provider.fit.specs import HostPort
 from provider.fit.volumes import ATTACH_LIMIT, bound_volumes, volume_rules
-from provider.fit.words import counted
 from provider.fit.workload_objects import NAMESPACES
 from provider.fleet.fleet import Fleet
 from provider.model.quantity import CPU, MEMORY, parse_amounts
+from provider.model.words import counted
 
 _MOST_EXAMINED = 50
 """Up to this many full hosts, a message says what each lacks. More would take too long in a large cluster."""

@@ -1,11 +1,16 @@
 """How full the autoscaler considers a node, and whether that keeps it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from provider.capi.annotations import Options
 from provider.capi.autoscaler_flags import AutoscalerFlags
+from provider.fit.candidates import candidates
+from provider.fit.nodes import named
+from provider.fit.workload_objects import WorkloadObjects
+from provider.fleet.fleet import Fleet
+from provider.model.findings import Code, Finding, info, warning
 from provider.model.labels import GPU_LABEL
 from provider.model.quantity import CPU, MEMORY, NVIDIA_GPU
 
@@ -70,3 +75,28 @@ def utilization(
     flag = f"--scale-down-{'gpu-' if gpu else ''}utilization-threshold" if own is None else ""
     keeps_node = share >= threshold if flags.is_older_than(32) else share > threshold
     return Utilization(share, resource, threshold, flag, keeps_node)
+
+
+def daemon_set_findings(fleet: Fleet, objects: WorkloadObjects) -> Iterator[tuple[str, Finding]]:
+    """Yields the id of each group whose nodes are above the threshold with nothing but DaemonSets on them."""
+    groups = candidates(fleet, objects, {})
+    # Files do not say which Cluster a DaemonSet is for.
+    several_clusters = len({each.cluster for each in groups}) > 1
+    for candidate in groups:
+        group, node = fleet.groups[candidate.id], candidate.node
+        options = group.state.overrides.options
+        can_shrink = group.state.bounds.min < group.state.bounds.max
+        if not (node.has_size and can_shrink) or ignores_daemon_sets(options, objects.flags):
+            continue
+        daemons = [each for each in node.real.daemons if each.kind == "DaemonSet"]
+        requests = (each.requests for each in daemons)
+        found = utilization(node.labels, node.real.allocatable, requests, (), options, objects.flags)
+        if found.keeps_node and found.share:
+            takers = named(each for each in daemons if each.requests[found.resource])
+            message = (
+                f"{found.percent} of a node's {found.resource} is requested by {takers} alone. That is above "
+                f"the scale-down threshold of {found.threshold_percent}, so the group's nodes are never removed"
+                f"{', if those run in this Cluster' if several_clusters else ''}. "
+                "Give the autoscaler --ignore-daemonsets-utilization, or replace the Machines with a larger type"
+            )
+            yield group.id, (info if several_clusters else warning)(Code.DAEMONSETS_PIN_NODE, message)

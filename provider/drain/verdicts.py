@@ -11,13 +11,14 @@ from provider.drain.eviction import is_long_terminating
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.simulation import Simulation, disabled, is_certain
 from provider.drain.utilization import Utilization, gpu_resource, ignores_daemon_sets, utilization
-from provider.drain.workloads import RESOURCE_SLICES, Workloads
-from provider.fit.words import duration, listed, seconds_since
+from provider.drain.workloads import Workloads
+from provider.fit.workload_objects import RESOURCE_SLICES
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.labels import CANDIDATE_TAINT, DELETION_TAINT
 from provider.model.quantity import CPU, MEMORY, parse_amounts
+from provider.model.words import duration, listed, seconds_since
 
 _LONGEST_DRAIN = 3600
 """In seconds. The autoscaler's default limit is ten minutes, so a deletion taint that is older was left behind."""

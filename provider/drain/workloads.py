@@ -9,11 +9,11 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from provider.capi.nodes import NODES, Node
-from provider.fit.pods import DAEMON_SETS, PODS, Pod, PodOwner, plain_kind
+from provider.fit.pods import DAEMON_SETS, PODS, Pod, PodOwner
 from provider.fit.selectors import LabelSelector, Requirement
 from provider.fit.workload_objects import CLAIMS, NAMESPACES, STORAGE_CLASSES, VOLUMES, NodeName, WorkloadObjects
 from provider.kube.errors import ApiError
-from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Record, decode
+from provider.kube.objects import Broken, DecodeError, Fields, Identity, Json, Kind, Record, decode, plain_kind
 from provider.model.quantity import parse_amounts
 
 _READ_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/", "kubernetes.io/config.mirror")
@@ -85,7 +85,7 @@ class CsiNode(Fields, frozen=True):
 
 
 class OnNode(Fields, frozen=True):
-    """Any object that names its Node: a ResourceSlice, or a pod of which nothing more could be read."""
+    """A pod of which nothing but its Node could be read."""
 
     metadata: Identity
     spec: NodeName = NodeName()
@@ -108,7 +108,6 @@ def _decode_pod(raw: Json) -> tuple[Identity, Pod | OnNode]:
 ALL_PODS: Kind[Pod | OnNode] = Kind("", "Pod", _decode_pod)
 BUDGETS: Kind[Budget] = plain_kind("policy", "PodDisruptionBudget", Budget)
 CSI_NODES: Kind[CsiNode] = plain_kind("storage.k8s.io", "CSINode", CsiNode, namespaced=False)
-RESOURCE_SLICES: Kind[OnNode] = plain_kind("resource.k8s.io", "ResourceSlice", OnNode, namespaced=False)
 CONTROLLERS: dict[str, Kind[Controller]] = {
     name: plain_kind(group, name, Controller)
     for group, name in (

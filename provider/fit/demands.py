@@ -22,7 +22,6 @@ from provider.fit.rules import (
 from provider.fit.selectors import Requirement
 from provider.fit.specs import PodSpec, amounts, is_extended
 from provider.fit.volumes import volume_rules
-from provider.fit.words import duration, listed, rounded, seconds_since
 from provider.fit.workload_objects import (
     LIMIT_RANGES,
     NAMESPACES,
@@ -33,6 +32,7 @@ from provider.fit.workload_objects import (
 )
 from provider.kube.objects import Broken
 from provider.model.quantity import PODS
+from provider.model.words import duration, listed, rounded, seconds_since
 
 EXPENDABLE_BELOW = DEFAULT_FLAGS.expendable_pods_priority_cutoff
 _NAMESPACE_DEFAULTS = (

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from provider.fit.pods import Pod, workload_kind
-from provider.fit.words import listed
 from provider.kube.manifests import Manifest
 from provider.kube.objects import Broken
+from provider.model.words import listed
 
 KEYS = ("containers", "requests", "limits", "memory")
 """An object that has none of these keys need not be searched."""

@@ -7,11 +7,11 @@ from provider.capi.last_failure import NOT_JOINING, FailureClass
 from provider.capi.scalables import PAUSED
 from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.status import AutoscalerStatus, GroupStatus
-from provider.fit.words import counted, listed
 from provider.fleet.caps.cap import Cap, Cause
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.findings import Severity
+from provider.model.words import counted, listed
 
 _SAME_VERSION = "give the group the control plane's version, which replaces its Machines"
 _CAP_FIXES = {
@@ -46,7 +46,7 @@ def refusals(group: NodeGroup) -> Iterator[Reason]:
     caps = [cap for cap in group.caps if cap.until and cap.max <= group.target]
     yield from (_capped(group, cap) for cap in caps)
     last = group.last_failure
-    if last and last.in_force and last.applies:
+    if last and last.affects_group:
         if last.refusal.by_cloud and (last.refusal.failure_class is FailureClass.OTHER or not caps):
             yield Reason(ReasonCode.REFUSED, str(last))
         elif last.refusal.code == NOT_JOINING and not caps:

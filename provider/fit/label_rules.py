@@ -7,8 +7,8 @@ from provider.fit.nodes import LABEL, NewNode, Part
 from provider.fit.reasons import Reason, ReasonCode
 from provider.fit.rules import FITS, LABEL_MISS, VOLUME_MISS, Rule
 from provider.fit.selectors import NODE_NAME, Requirement, Terms, unmet
-from provider.fit.words import listed
 from provider.model.labels import DEPRECATED_TWIN, HOSTNAME, ZONE
+from provider.model.words import listed
 
 
 class NodeLabel(Rule, frozen=True):

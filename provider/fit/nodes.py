@@ -9,10 +9,10 @@ from typing import NamedTuple
 from provider.capi.autoscaler_flags import DEFAULT_FLAGS, AutoscalerFlags
 from provider.fit.selectors import NODE_NAME
 from provider.fit.specs import HostPort, PodSpec
-from provider.fit.words import listed, rounded
 from provider.model.labels import CANDIDATE_TAINT, DELETION_TAINT, HOSTNAME, Taint
 from provider.model.machine import Sourced
 from provider.model.quantity import PODS
+from provider.model.words import listed, rounded
 
 LABEL, TAINT, RESOURCE, PORT, UNSURE = "label", "taint", "resource", "port", "unsure"
 DEVICES, FEATURES = "devices", "features"

@@ -215,16 +215,6 @@ def workload_kind(name: str) -> Kind[Pod]:
     return _kind("", name, _from_stateful_set)
 
 
-def plain_kind(group: str, name: str, shape: type[Any], *, namespaced: bool = True) -> Kind[Any]:
-    """A kind whose decoded struct is used directly, with no conversion."""
-
-    def decode_whole(raw: Json) -> tuple[Identity, Any]:
-        value = decode(raw, shape)
-        return value.metadata, value
-
-    return Kind(group, name, decode_whole, namespaced=namespaced)
-
-
 PODS = _kind("", "Pod", _from_pod)
 DAEMON_SETS = _kind("apps", "DaemonSet", _from_workload)
 WORKLOADS = (

@@ -22,10 +22,10 @@ from provider.fit.nodes import (
 from provider.fit.reasons import Reason, ReasonCode, not_judged
 from provider.fit.selectors import Toleration
 from provider.fit.specs import HostPort
-from provider.fit.words import listed
 from provider.model.labels import Taint
 from provider.model.machine import Sourced
 from provider.model.quantity import DISK, MIB, PODS, format_amount, is_bytes
+from provider.model.words import listed
 
 FITS = 0.0
 DOUBT = 2.0**-20

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from provider.fit.words import listed
 from provider.kube.objects import Fields
 from provider.model.labels import Taint, check_label
+from provider.model.words import listed
 
 NODE_NAME = ".metadata.name"
 """The key under which a node's name is kept with its labels. It is not a valid label key, so none collides with it."""

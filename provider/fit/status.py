@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from provider.fit.pods import plain_kind
-from provider.kube.objects import Fields, Kind, Metadata
+from provider.kube.objects import Fields, Kind, Metadata, plain_kind
 from provider.kube.yaml_documents import load_documents
 from provider.model.errors import InputError
 

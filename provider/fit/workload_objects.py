@@ -21,11 +21,11 @@ from provider.fit.admission import (
     with_default_requests,
     with_runtime,
 )
-from provider.fit.pods import Pod, plain_kind
+from provider.fit.pods import Pod
 from provider.fit.specs import PodSpec, is_extended
 from provider.fit.status import AutoscalerStatus
 from provider.fit.storage import Claim, StorageClass, Volume
-from provider.kube.objects import Broken, Fields, Kind, Metadata, Record
+from provider.kube.objects import Broken, Fields, Kind, Metadata, Record, plain_kind
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from provider.capi.last_failure import MAX_MACHINES, NAME_LENGTH, Market, Refusa
 from provider.capi.scalables import Scalable, owns
 from provider.capi.state import NewerFormatError
 from provider.clouds.contract import FailureRules
-from provider.fleet.checks.stored import ignored_last_failure
+from provider.fleet.checks.annotations import ignored_last_failure
 from provider.fleet.members import Member, Membership
 from provider.kube.store import View
 from provider.model.findings import Finding

@@ -9,10 +9,9 @@ from provider.capi.annotations import Overrides
 from provider.capi.kinds import Kinds
 from provider.capi.machines import Machine, in_cluster, provider_key
 from provider.capi.nodes import NODES, WITH_PROVIDER_ID, Node, find_node
-from provider.capi.observations import Observation
 from provider.capi.scalables import CANDIDATES, POOL, Scalable
-from provider.capi.state import OBSERVED_NODE, NewerFormatError, read_observations, write_observation
-from provider.fleet.checks.stored import ignored_observed_node
+from provider.capi.state import OBSERVED_NODE, NewerFormatError, Observation, read_observations, write_observation
+from provider.fleet.checks.annotations import ignored_observed_node
 from provider.fleet.members import Membership
 from provider.kube.store import View
 from provider.model.findings import Finding

@@ -15,10 +15,10 @@ from provider.fleet.caps.refusals import LastFailure, Refusals
 from provider.fleet.caps.shared_max import SharedRoom
 from provider.fleet.caps.spot_refusals import SpotOutage, find_spot_outage
 from provider.fleet.checks.accepted import with_accepted
-from provider.fleet.checks.avoided import check_avoided_zones
+from provider.fleet.checks.annotations import premature_refusal
 from provider.fleet.checks.growth import check_overdue
-from provider.fleet.checks.sets import check_set
-from provider.fleet.checks.stored import premature_refusal
+from provider.fleet.checks.replicas import check_set
+from provider.fleet.checks.zones import check_avoided_zones
 from provider.fleet.members import Pending
 from provider.fleet.node_group import NodeGroup, with_caps
 from provider.fleet.rules import GroupSet, SetId, form_sets

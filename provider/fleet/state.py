@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from provider.capi.annotation_keys import near_misses
 from provider.capi.annotations import Bounds, Overrides, bounds_keys, read_overrides
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
+from provider.capi.clusters import Cluster, TopologyEntry
 from provider.capi.scalables import POOL, GroupId, Scalable
 from provider.capi.state import NewerFormatError
 from provider.fleet import rules
@@ -139,7 +139,5 @@ def _left_out_broken(settings: Settings, group_id: GroupId, group: Broken) -> Le
 
 
 def topology_entry(state: GroupState) -> TopologyEntry | None:
-    kind = state.group.id.kind
-    name = state.group.labels.get(TOPOLOGY_NAME_LABELS.get(kind, ""))
-    entries = state.cluster.topology.get(kind, ()) if state.cluster else ()
-    return next((entry for entry in entries if entry.name == name), None)
+    entries = state.cluster.topology.get(state.group.id.kind, ()) if state.cluster else ()
+    return next((entry for entry in entries if entry.name == state.group.entry_name), None)

@@ -167,3 +167,13 @@ def _salvage_metadata(raw: Json) -> Metadata:
             continue
         usable[key] = value
     return msgspec.convert(usable, Metadata)
+
+
+def plain_kind(group: str, name: str, shape: type[Any], *, namespaced: bool = True) -> Kind[Any]:
+    """A kind whose decoded struct is used directly, with no conversion."""
+
+    def decode_whole(raw: Json) -> tuple[Identity, Any]:
+        value = decode(raw, shape)
+        return value.metadata, value
+
+    return Kind(group, name, decode_whole, namespaced=namespaced)

@@ -2,7 +2,7 @@
 
 import re
 
-from provider.capi.observations import Expected, Observation
+from provider.capi.state import Expected, Observation
 from provider.model.labels import ARCH, OS, TWIN
 from provider.model.machine import plain
 from provider.model.quantity import CPU, DISK, MEMORY, PODS, accelerators, parse_amounts

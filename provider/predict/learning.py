@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from provider.capi.nodes import Node
-from provider.capi.observations import Observation, check_amounts
 from provider.capi.scalables import Scalable
+from provider.capi.state import Observation, check_amounts
 from provider.model.labels import GPU_LABEL, INSTANCE_TYPE, Taint, either_spelling
 from provider.model.machine import Hardware, plain
 from provider.model.quantity import CPU, MEMORY, accelerators, parse_amount, parse_amounts

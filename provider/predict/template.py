@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from provider.capi.annotations import Overrides
-from provider.capi.observations import Observation
 from provider.capi.scalables import Scalable
+from provider.capi.state import Observation
 from provider.model.findings import Code, Finding, ignored_setting, warning
 from provider.model.labels import (
     ARCH,

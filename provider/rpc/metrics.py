@@ -13,8 +13,8 @@ from provider.fleet.fleet import Fleet
 from provider.kube.store import View
 from provider.model.errors import UnavailableError
 from provider.rpc.tls import Certificates
+from provider.scaling.finisher import find_work
 from provider.scaling.journal import Journal
-from provider.scaling.work import find_work
 from provider.sync.cache import FleetCache
 
 _PREFIX = "capi_provider_"

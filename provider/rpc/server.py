@@ -12,11 +12,10 @@ from google.protobuf.message import DecodeError, Message
 
 from provider.kube.errors import ApiError
 from provider.model import errors
-from provider.rpc.address import Address
+from provider.rpc.address import Address, SocketFile
 from provider.rpc.gen import externalgrpc_pb2 as pb
 from provider.rpc.metrics import CallStats
 from provider.rpc.service import Context, Service
-from provider.rpc.socket_file import SocketFile
 from provider.rpc.tls import Certificates
 
 log = structlog.get_logger()

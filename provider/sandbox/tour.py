@@ -12,32 +12,32 @@ from pathlib import Path
 import yaml
 from rich.console import Console
 
+from provider.capi.annotations import REPLACE, SHARED_MAX
 from provider.model.errors import ProviderError
+from provider.model.labels import ARCH, HOSTNAME, INSTANCE_TYPE, ZONE
+from provider.rpc.gen import externalgrpc_pb2 as pb
 from provider.rpc.gen import kubernetes_pb2 as k8s
 from provider.sandbox import binaries, certificates, crds
-from provider.sandbox.api import Json
-from provider.sandbox.client import RpcError
+from provider.sandbox.api import Api, Json
+from provider.sandbox.client import Client, RpcError
 from provider.sandbox.control_plane import PROVIDER, ControlPlane
 from provider.sandbox.controllers.cloud import Cloud
 from provider.sandbox.controllers.simulation import Simulation
-from provider.sandbox.move import play_move
 from provider.sandbox.narrator import Narrator, short_name
 from provider.sandbox.process import isolated_environment
 from provider.sandbox.server import Server
-from provider.sandbox.sold_out import play_sold_out_zone
 
 _SELECTED_LABEL = "failure-domain.beta.kubernetes.io/zone"
 _SELECTED_ZONE = "us-east-1c"
-_HOSTNAME = "kubernetes.io/hostname"
-_COLUMNS = {
-    "Zone": "topology.kubernetes.io/zone",
-    "Type": "node.kubernetes.io/instance-type",
-    "Arch": "kubernetes.io/arch",
-}
+_COLUMNS = {"Zone": ZONE, "Type": INSTANCE_TYPE, "Arch": ARCH}
 _ARGUMENTS = ("why", "api", "-n", "shop")
 _UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 _WHY_WIDTH = "77"
 _PACKAGE = Path(__file__).parents[1]
+_SPOT_SUFFIX = "-spot"
+_ARCH = "amd64"
+Wait = Callable[[Callable[[], bool]], None]
+"""Refreshes until its argument is true."""
 
 
 def run(console: Console, *, keep: bool) -> None:
@@ -204,7 +204,7 @@ def _stay(out: Narrator, plane: ControlPlane, server: Server, files: certificate
 
 
 def _labels(template: k8s.Node) -> dict[str, str]:
-    return {key: value for key, value in template.metadata.labels.items() if key != _HOSTNAME}
+    return {key: value for key, value in template.metadata.labels.items() if key != HOSTNAME}
 
 
 def _amount(resource: str, quantity: k8s.Quantity) -> str:
@@ -250,3 +250,107 @@ def load_example(name: str) -> list[Json]:
     # A wheel has them inside the package; a checkout, beside it.
     folder = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent / "examples"
     return [manifest for manifest in yaml.safe_load_all((folder / name).read_text()) if manifest]
+
+
+def play_move(out: Narrator, api: Api, client: Client, wait: Wait) -> None:
+    """Starts from the one Node that the step before has left."""
+    (old,) = api.list("Node")
+    (group,) = (each for each in api.list("MachineDeployment") if each["spec"]["replicas"])
+    name, old_name = group["metadata"]["name"], old["metadata"]["name"]
+    old_id = f"MachineDeployment/default/{name}"
+    out.step("Back to spot: the server adds a node, the autoscaler drains")
+    with out.working(f"a pod runs on {name}, and {name}{_SPOT_SUFFIX} joins its set"):
+        pod = _run_pod(api, old_name)
+        asks = {SHARED_MAX: "workers=10", REPLACE: "cheaper"}
+        _add_spot_twin(api, api.patch(group, {"metadata": {"annotations": asks}}))
+    out.say(f"\nOn both:  {REPLACE}: cheaper\n")
+    with out.working("the server raised the spot group by one, and its Node is ready"):
+        wait(lambda: client.get_options(old_id) is not None and bool(_events(api, "MoveStarted")))
+    out.say(f"\nEvent: {_events(api, 'MoveStarted')[0]}\n")
+    if options := client.get_options(old_id):
+        threshold, seconds = options.scaleDownUtilizationThreshold, options.scaleDownUnneededDuration.seconds
+        out.call(f"NodeGroupGetOptions {name}", f"threshold {threshold:g}, unneeded after {seconds} s")
+
+    (new_name,) = (each["metadata"]["name"] for each in api.list("Node") if each["metadata"]["name"] != old_name)
+    api.delete(pod)
+    _run_pod(api, new_name)
+    out.done("so the autoscaler evicts the pod, which lands on the spot node")
+    client.delete_nodes(old_id, [old])
+    out.call(f"NodeGroupDeleteNodes {old_name}", f"target size {client.target_size(old_id)}")
+    with out.working("the on-demand Machine is gone, and the move is done"):
+        wait(lambda: len(api.list("Machine")) == 1 and bool(_events(api, "MoveDone")))
+
+
+def _add_spot_twin(api: Api, group: Json) -> None:
+    machine = group["spec"]["template"]["spec"]
+    name = group["metadata"]["name"] + _SPOT_SUFFIX
+    template = api.get("AWSMachineTemplate", machine["infrastructureRef"]["name"], "default")
+    spot = {"template": {"spec": template["spec"]["template"]["spec"] | {"spotMarketOptions": {}}}}
+    api.create({key: template[key] for key in ("apiVersion", "kind")} | {"metadata": {"name": name}, "spec": spot})
+    labels = {"cluster.x-k8s.io/deployment-name": name}
+    written = {key: value for key, value in group["metadata"]["annotations"].items() if key.endswith("-size")}
+    annotations = written | {key: group["metadata"]["annotations"][key] for key in (SHARED_MAX, REPLACE)}
+    spec = {
+        "clusterName": machine["clusterName"],
+        "selector": {"matchLabels": labels},
+        "template": {
+            "metadata": {"labels": labels},
+            "spec": machine | {"infrastructureRef": machine["infrastructureRef"] | {"name": name}},
+        },
+    }
+    header = {key: group[key] for key in ("apiVersion", "kind")}
+    api.create(header | {"metadata": {"name": name, "annotations": annotations}, "spec": spec})
+
+
+def _run_pod(api: Api, node: str) -> Json:
+    metadata = {"name": "web", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
+    spec = {"nodeName": node, "containers": [{"name": "web", "image": "web", "resources": {"requests": {"cpu": "3"}}}]}
+    return api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+
+def _events(api: Api, reason: str) -> list[str]:
+    return [event["message"] for event in api.list("Event") if event["reason"] == reason]
+
+
+def play_sold_out_zone(out: Narrator, api: Api, client: Client, cloud: Cloud, wait: Wait) -> None:
+    first = _group_with_room(client)
+    zone = client.template_node_info(first).metadata.labels[ZONE]
+    out.step(f"{zone} sells out, and a pod that needs any {_ARCH} node goes elsewhere")
+    cloud.fail(zone)
+    _increase(out, client, first)
+    with out.working("the cloud refused the launch"):
+        wait(lambda: bool(_failed(client, first)))
+    (failed,) = _failed(client, first)
+    out.call("NodeGroupNodes", failed.status.errorInfo.errorCode)
+    client.delete_nodes(first, [failed.id])
+    out.call("NodeGroupDeleteNodes", f"target size {client.target_size(first)}")
+    with out.working("its Machine is gone, but the server remembers"):
+        wait(lambda: not api.list("Machine") and bool(_events(api, "LaunchRefused")))
+    out.say(f"\nEvent: {_events(api, 'LaunchRefused')[0]}\n")
+    rows = [(short_name(each.id), str(client.target_size(each.id)), str(each.maxSize)) for each in client.node_groups()]
+    out.table(("Group", "Size", "Max"), rows, highlight=short_name(first))
+    out.gap()
+
+    _increase(out, client, _group_with_room(client))
+    with out.working("a Node joined"):
+        wait(lambda: bool(api.list("Node")))
+    (node,) = api.list("Node")
+    out.done(f"the pod can run in {node['metadata']['labels'][ZONE]}")
+
+
+def _group_with_room(client: Client) -> str:
+    """The first group that fits the pod and can grow."""
+    for group in client.node_groups():
+        fits = client.template_node_info(group.id).metadata.labels.get(ARCH) == _ARCH
+        if fits and client.target_size(group.id) < group.maxSize:
+            return group.id
+    raise ProviderError(f"No {_ARCH} group can grow.")
+
+
+def _increase(out: Narrator, client: Client, group: str) -> None:
+    client.increase_size(group, 1)
+    out.call(f"NodeGroupIncreaseSize {short_name(group)} +1", f"target size {client.target_size(group)}")
+
+
+def _failed(client: Client, group: str) -> list[pb.Instance]:
+    return [each for each in client.nodes(group) if each.status.errorInfo.errorCode]

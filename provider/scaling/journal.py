@@ -1,7 +1,8 @@
-"""Reports what was done to a group and what failed: in the log, as Events, and as counts for the metrics."""
+"""Reports what was done to a group, what failed, and each move: in the log, as Events, and for the metrics."""
 
 import threading
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -10,11 +11,12 @@ from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold
 from provider.model.errors import InputError, ProviderError, RejectedError
+from provider.model.findings import Finding
 from provider.scaling.events import Events
-from provider.scaling.move_journal import MoveJournal
 
 log = structlog.get_logger()
 _REASONS = {"increase": "ScaledUp", "decrease": "TargetSizeDecreased", "delete": "ScaledDown"}
+_MOVE_REASONS = {"started": "MoveStarted", "done": "MoveDone", "given-up": "MoveGivenUp"}
 
 
 class Journal:
@@ -75,7 +77,7 @@ class Journal:
 
     def _report_refusal(self, old: NodeGroup | None, group: NodeGroup) -> None:
         last = group.last_failure
-        if last and last.in_force and last.applies and not (old and old.last_failure == last):
+        if last and last.affects_group and not (old and old.last_failure == last):
             whole_set = [cap.reason for cap in group.caps if cap.cause is Cause.SPOT_REFUSED]
             identity = (group.state.group.uid, last.refusal.code, last.refusal.time)
             reason = "LaunchRefused" if last.refusal.by_cloud else "ReplicaGivenUp"
@@ -100,3 +102,46 @@ class Journal:
     def _warn(self, group: NodeGroup, reason: str, message: str, identity: object = None) -> None:
         if self._events and group.state.hold is not Hold.PAUSED:
             self._events.send(group.state.group, reason, message, warning=True, identity=identity)
+
+
+if TYPE_CHECKING:
+    from provider.capi.replacing import Move
+
+
+class MoveJournal:
+    def __init__(self, events: Events | None) -> None:
+        self.findings: dict[str, Finding] = {}
+        """By group: why its moves cannot start, as far as only the server's own reads of the pods can tell."""
+        self._events = events
+        self._lock = threading.Lock()
+        self._moves: Counter[tuple[str, str, str]] = Counter()
+        self._savings: dict[tuple[str], float] = {}
+
+    def report(self, fleet: Fleet, move: "Move", result: str, detail: str = "") -> None:
+        """Only the replica whose write landed calls this, so the counts of all replicas add up."""
+        with self._lock:
+            self._moves[move.source, move.cause, result] += 1
+            if result == "done":
+                self._savings[(move.source,)] = self._savings.get((move.source,), 0) + max(0, move.saving or 0)
+        words, is_warning = result.replace("-", " "), result == "given-up"
+        message = f"{words.capitalize()}: moving {move}" + (f". That is because {detail}" if is_warning else "")
+        (log.warning if is_warning else log.info)(f"move {words}", group=move.source, node=move.node, reason=message)
+        for group_id in dict.fromkeys((move.source, move.holder)):
+            self._send(fleet, group_id, _MOVE_REASONS[result], message, warning=is_warning)
+
+    def set_findings(self, fleet: Fleet, findings: dict[str, Finding]) -> None:
+        before, self.findings = self.findings, findings
+        for group_id, finding in findings.items():
+            if before.get(group_id) != finding:
+                log.warning("finding", group=group_id, code=finding.code, reason=finding.message)
+                self._send(fleet, group_id, "MovesBlocked", finding.message, warning=True)
+
+    def counts(self) -> tuple[dict[tuple[str, str, str], int], dict[tuple[str], float]]:
+        """Moves by old group, cause and result; and by old group, what those that are done save in an hour."""
+        with self._lock:
+            return dict(self._moves), dict(self._savings)
+
+    def _send(self, fleet: Fleet, group_id: str, reason: str, message: str, *, warning: bool) -> None:
+        group = fleet.groups.get(group_id)
+        if self._events and group and group.state.hold is not Hold.PAUSED:
+            self._events.send(group.state.group, reason, message, warning=warning)

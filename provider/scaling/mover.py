@@ -27,8 +27,8 @@ from provider.replace.candidates import REMEMBERED_SECONDS, Candidate, find_cand
 from provider.replace.plan import Planner
 from provider.scaling import decisions
 from provider.scaling.deadline import Deadline
+from provider.scaling.journal import MoveJournal
 from provider.scaling.live import ApiWriter, ConflictError
-from provider.scaling.move_journal import MoveJournal
 from provider.scaling.scaler import Scaler
 from provider.scaling.writable import check_caps, check_shared_max, read_writable
 from provider.sync.cache import FleetCache

@@ -15,9 +15,8 @@ from provider.kube.objects import Kind, Record
 from provider.kube.store import ALL_NAMESPACES, Store, View
 from provider.model.errors import ProviderError
 from provider.model.supervisor import Supervisor
-from provider.scaling.finisher import Finisher, Unfinished
+from provider.scaling.finisher import Finisher, Unfinished, Work, find_work, is_covered
 from provider.scaling.live_reads import any_has_node, stored_machines
-from provider.scaling.work import Work, find_work, is_covered
 
 _ROUND_SECONDS = 5.0
 """Between two lists, while something is left."""

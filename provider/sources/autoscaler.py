@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from provider.capi.autoscaler_flags import DEFAULT_FLAGS, FLAG_NAMES, AutoscalerFlags, parse_flags, split_flags
-from provider.fit.words import listed
 from provider.fleet.fleet import Fleet
 from provider.kube.errors import ApiError
 from provider.kube.manifests import Manifests
 from provider.kube.objects import DecodeError, Fields, Identity, Json, Kind, Metadata, decode
 from provider.model.errors import InputError
+from provider.model.words import listed
 from provider.sources.snapshot import LiveSource
 
 if TYPE_CHECKING:

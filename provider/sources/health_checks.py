@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS
 from provider.capi.scalables import DEPLOYMENT, POOL, Scalable
-from provider.fit.pods import plain_kind
 from provider.fit.selectors import LabelSelector
 from provider.fleet.checks.report import WHOLE_FLEET, Reported
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
 from provider.kube.errors import ApiError, NotServedError
 from provider.kube.manifests import Manifests, read_record
-from provider.kube.objects import Broken, Fields, Identity, Kind, Record
+from provider.kube.objects import Broken, Fields, Identity, Kind, Record, plain_kind
 from provider.model.errors import InputError
 from provider.model.findings import Code, info
 from provider.topology.classes import ClassCluster, ClusterClass, kind_of
@@ -51,7 +49,7 @@ def check_spot_groups(
         cluster, labels = (group.id.namespace, group.cluster_name), _machine_labels(group)
         if any(all(each.matches(labels.get(each.key)) for each in one.requirements) for one in selectors[cluster]):
             continue
-        if entry := group.labels.get(TOPOLOGY_NAME_LABELS[DEPLOYMENT]):
+        if entry := group.entry_name:
             if files and checked_entries(files, settings.kinds.group, *cluster).get(entry, True):
                 continue
             fix = "give its topology entry or its worker class a healthCheck (in v1beta1, machineHealthCheck)"

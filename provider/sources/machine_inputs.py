@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from provider.capi.annotations import Bounds, bounds_keys, read_bounds
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.capi.clusters import WORKER_KEYS
 from provider.capi.references import Reference
 from provider.capi.resources import digest
 from provider.capi.scalables import POOL, Scalable
@@ -40,7 +40,7 @@ def read_machine_inputs(source: Source, files: Snapshot | None, built: Snapshot)
                 inputs[group_id] = MachineInputs(group_id, kind.name, {})
             elif not group.deployment:
                 own = _of_group(group, manifest, built.fleet, find)
-                name = group.labels.get(TOPOLOGY_NAME_LABELS.get(kind.name, ""))
+                name = group.entry_name
                 key = entry_key(kind.name, (namespace, group.cluster_name), name) if name else own.id
                 entry = inputs.get(key)
                 inputs[key] = _with_entry(own, entry, files) if entry else own._replace(topology={} if name else None)

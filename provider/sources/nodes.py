@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from provider.capi.nodes import NODES
-from provider.drain.findings import daemon_set_findings
-from provider.drain.workloads import ALL_PODS, BUDGETS, RESOURCE_SLICES, Workloads
+from provider.drain.utilization import daemon_set_findings
+from provider.drain.workloads import ALL_PODS, BUDGETS, Workloads
 from provider.fit.pods import DAEMON_SETS
-from provider.fit.words import listed
-from provider.fit.workload_objects import LIMIT_RANGES, WorkloadObjects
+from provider.fit.workload_objects import LIMIT_RANGES, RESOURCE_SLICES, WorkloadObjects
 from provider.fleet.checks.report import WHOLE_FLEET, Reported
 from provider.fleet.fleet import Fleet
 from provider.kube.errors import NotServedError
@@ -16,6 +15,7 @@ from provider.kube.manifests import Manifests
 from provider.kube.objects import Identity, Json, Kind, Record
 from provider.model.errors import InputError, ProviderError
 from provider.model.findings import Code, info
+from provider.model.words import listed
 from provider.sources.autoscaler import Autoscaler, autoscaler_in, flags_in_cluster, flags_in_files
 from provider.sources.pods import PartialSource, add_file_status, add_live_status
 from provider.sync.workloads import list_everywhere

@@ -21,13 +21,13 @@ from provider.fit.candidates import model_nodes
 from provider.fit.pods import DAEMON_SETS, PODS, WORKLOADS, Pod, pod_id
 from provider.fit.status import STATUS_MAPS, STATUS_NAME, StatusMap, parse_status
 from provider.fit.volumes import claim_name
-from provider.fit.words import listed
 from provider.fit.workload_objects import WorkloadObjects
 from provider.fleet.fleet import Fleet
 from provider.kube.errors import ApiError, NotServedError
 from provider.kube.manifests import Manifest, Manifests
 from provider.kube.objects import Broken, Kind, Record
 from provider.model.errors import InputError, ProviderError
+from provider.model.words import listed
 from provider.sources.autoscaler import flags_in_cluster, flags_in_files
 from provider.sources.snapshot import LiveSource
 

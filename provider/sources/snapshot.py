@@ -15,7 +15,6 @@ from provider.capi.nodes import NODES
 from provider.capi.references import Reference
 from provider.capi.resources import Resource, resource_kind
 from provider.capi.scalables import POOL
-from provider.fit.words import listed
 from provider.fleet.builder import FleetBuilder
 from provider.fleet.checks.drift import check_drift
 from provider.fleet.checks.report import Reported, report
@@ -33,6 +32,7 @@ from provider.model.findings import Code, Finding
 from provider.model.labels import ZONE
 from provider.model.places import Place
 from provider.model.uncertain import Uncertain
+from provider.model.words import listed
 from provider.sync.aws import Aws, CloudError, NoCredentialsError, batches
 
 if TYPE_CHECKING:  # importing it loads the kubernetes package, which files do not need

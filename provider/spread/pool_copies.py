@@ -17,8 +17,16 @@ from provider.model.findings import Code, Severity
 from provider.model.labels import ARCH, DEPRECATED_TWIN, GPU_LABEL, INSTANCE_TYPE, check_label, comma_separated
 from provider.model.quantity import accelerators
 from provider.spread import zonal_copies
-from provider.spread.advice import how_to_prefer_spot
-from provider.spread.pool_plan import CAPACITY_TYPE, Offer, SplitOptions, list_offers, plan_pool, variant_name
+from provider.spread.pool_plan import (
+    CAPACITY_TYPE,
+    ON_DEMAND,
+    SPOT,
+    Offer,
+    SplitOptions,
+    list_offers,
+    plan_pool,
+    variant_name,
+)
 from provider.spread.zonal_copies import Part
 
 Preview = Callable[[Sequence[Manifest]], Fleet]
@@ -243,3 +251,23 @@ def draft_parts(name: str, offers: Sequence[Offer], options: SplitOptions) -> di
 
 def _has(group: NodeGroup, code: Code) -> bool:
     return any(finding.code is code for finding in group.findings)
+
+
+def how_to_prefer_spot(ignored_labels: Sequence[str]) -> list[str]:
+    """The price expander alone also weighs a node's size, and so can put a small on-demand node first."""
+    flags = [
+        "--expander=priority,price",
+        "--balance-similar-node-groups",
+        *(f"--balancing-ignore-label={key}" for key in ignored_labels),
+    ]
+    priorities = f"""{{20: ["-{SPOT}(-[a-z0-9]{{5}})?$"], 10: [".*"]}}"""  # a ClusterClass adds five random characters
+    return [
+        f"A pod asks for {SPOT}, or avoids it, with the label {CAPACITY_TYPE}={SPOT} or {ON_DEMAND}.",
+        "For spot to go first, give the autoscaler these flags:" + "".join(f"\n  {flag}" for flag in flags),
+        "and, in the autoscaler's namespace of the workload cluster, this ConfigMap:"
+        "\n  apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: cluster-autoscaler-priority-expander}"
+        f"\n  data: {{priorities: '{priorities}'}}",
+        "That label keeps balancing from mixing spot with on-demand, so never ignore it. If you use "
+        "--balancing-label, leave out the --balancing-ignore-label flags, and add:"
+        f"\n  --balancing-label={CAPACITY_TYPE}",
+    ]

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from provider.capi.annotations import RENDERED, SPREAD, SPREAD_OF
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS
 from provider.capi.kinds import Kinds
 from provider.capi.references import Reference
 from provider.capi.resources import resource_kind
-from provider.capi.scalables import DEPLOYMENT, POOL
+from provider.capi.scalables import DEPLOYMENT, POOL, TOPOLOGY_NAME_LABELS
 from provider.fleet.checks.report import Reported
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup

@@ -1,9 +1,10 @@
-"""Decides what `split` prints for a group."""
+"""Decides what `split` prints for a group, and what the user must then do."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from provider.capi.annotations import CAPACITY, SHARED_MAX, Bounds, SharedMax, read_bounds
+from provider.capi.annotations import CAPACITY, SHARED_MAX, VACATE, Bounds, SharedMax, bounds_keys, read_bounds
 from provider.capi.clusters import Cluster
 from provider.capi.kinds import Kinds
 from provider.capi.resources import resource_kind
@@ -18,10 +19,15 @@ from provider.model.findings import Code
 from provider.model.machine import Placement
 from provider.model.quantity import CPU, MEMORY, format_amount
 from provider.spread import zonal_copies
-from provider.spread.advice import how_to_replace_entry, how_to_retire
 from provider.spread.entries import EntryCopier, first_miss
 from provider.spread.pool_copies import Original, Pool, Preview, ReadManifest, draft_parts, variants_for
-from provider.spread.pool_plan import Offer, SplitOptions, check_can_be_placed, choose_zones, plan_pool
+from provider.spread.pool_plan import (
+    Offer,
+    SplitOptions,
+    check_can_be_placed,
+    choose_zones,
+    plan_pool,
+)
 
 _OWNED = "topology.cluster.x-k8s.io/owned"
 
@@ -222,3 +228,33 @@ def _pool_entries(
     parts, advice = original.plan_split(request.options, zones, try_out)
     entries = [copier.copy(offer, part, extra) for offer, part in parts.items()]
     return Split([entries], copier.how_to_extend_class() + advice + how_to_replace_entry(name, cluster.name))
+
+
+def _how_to_empty(name: str) -> str:
+    """Cluster API cuts a group down to a lower max, or to 1 if it has neither `replicas` nor both bounds."""
+    return (
+        f'To retire {name}, set its min to "0" and annotate it with {VACATE}: "true". It then stops growing, and the '
+        "autoscaler removes its nodes. Do not lower or remove its max, and remove it only when it has no Machine left."
+    )
+
+
+def how_to_retire(group: GroupId, kinds: Kinds, *, from_files: bool) -> list[str]:
+    first = "Add the output to your files" if from_files else "Apply the output"
+    advice = f"{first}, and point any MachineHealthCheck at the new groups. {_how_to_empty(group.name)}"
+    if from_files:
+        return [advice]
+    target = f"machinedeployment {shlex.quote(group.name)} -n {shlex.quote(group.namespace)}"
+    return [
+        f"{advice}\n  kubectl annotate --overwrite {target} \\"
+        f"\n    {bounds_keys(kinds.group)[0]}=0 \\\n    {VACATE}=true"
+        f"\n  kubectl get {target}  # until it has 0 replicas\n  kubectl delete {target}"
+    ]
+
+
+def how_to_replace_entry(name: str, cluster: str, *, own_bounds: bool = False) -> list[str]:
+    """`own_bounds` makes no difference. Released callers pass it."""
+    return [
+        f"{name} comes from a ClusterClass. Add these entries to spec.topology.workers.machineDeployments of "
+        f"Cluster/{cluster}.",
+        _how_to_empty(f"the entry {name}"),
+    ]

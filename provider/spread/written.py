@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from provider.capi.annotations import SPREAD, SPREAD_OF, VACATE, bounds_keys
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.capi.clusters import WORKER_KEYS
+from provider.capi.scalables import TOPOLOGY_NAME_LABELS
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.kube.documents import Keys
@@ -74,7 +75,7 @@ def by_written_id(fleet: Fleet) -> dict[WrittenId, NodeGroup]:
     for group in fleet.groups.values():
         scalable = group.state.group
         kind, namespace, name = scalable.id
-        entry = scalable.labels.get(TOPOLOGY_NAME_LABELS.get(kind, ""))
+        entry = scalable.entry_name
         found[WrittenId(kind, namespace, scalable.cluster_name if entry else "", entry or name)] = group
     return found
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from msgspec import field
 
 from provider.capi.references import ReferenceFields
-from provider.kube.objects import Fields, Identity, Json, Kind, Metadata, decode
+from provider.kube.objects import Fields, Identity, Kind, Metadata, plain_kind
 
 
 class TemplateHolder(Fields, frozen=True):
@@ -212,8 +212,4 @@ T = TypeVar("T", ClusterClass, ClassCluster)
 
 
 def kind_of(shape: type[T], group: str, name: str) -> Kind[T]:
-    def read(raw: Json) -> tuple[Identity, T]:
-        value = decode(raw, shape)
-        return value.metadata, value
-
-    return Kind(group, name, read)
+    return plain_kind(group, name, shape)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS
+from provider.capi.clusters import WORKER_KEYS
 from provider.capi.references import Reference
 from provider.capi.resources import resource_kind
-from provider.capi.scalables import POOL, GroupId
+from provider.capi.scalables import POOL, TOPOLOGY_NAME_LABELS, GroupId
 from provider.kube.manifests import Manifests
 from provider.kube.objects import without_nulls
 from provider.model.findings import Code, Finding, error, info

@@ -1,12 +1,12 @@
 """Finds settings in a ClusterClass or a topology that silently have no effect on any group."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import structs
 
 from provider.capi.strays import Stray, strays
-from provider.clouds.zone_names import is_outside
 from provider.fleet.checks.annotations import TOPOLOGY_ENTRY, misplaced
 from provider.kube.manifests import Manifest
 from provider.model.findings import Code, Finding, error
@@ -19,6 +19,11 @@ from provider.topology.objects import dig
 _SKIPPED = ("patches", "variables", "status", "managedFields")
 _WORKER_METADATA = ("].metadata", "].template.metadata")
 _REGION_VARIABLES = ("region", "awsregion", "gcpregion")
+_REGIONS_AND_ZONES = (
+    (r"[a-z]{2,4}(-[a-z]+)+-\d+", r"[a-z]|(-[a-z0-9]+)+"),  # AWS, as in us-east-1a
+    (r"[a-z]+-[a-z]+\d+", r"-[a-z]"),  # GCP, as in europe-west4-a
+    (r"[a-z]{2}-[a-z]+", r"-\d"),  # IBM Cloud, as in eu-de-1
+)
 
 
 def misplaced_keys(manifest: Manifest, namespace: str, api_group: str) -> Iterator[Finding]:
@@ -66,3 +71,13 @@ def check_zones(entry: Entry, at: Place, region: Sourced[str] | None) -> Iterato
                 f"region {region.value}; use one of its zones"
             )
             yield error(Code.INVALID_ZONE, message, place)
+
+
+def is_outside(zone: str, region: str) -> bool:
+    """True only if both are named in the style of one cloud whose zones start with their region."""
+    return any(
+        re.fullmatch(regions, region)
+        and re.fullmatch(f"{regions}({zones})", zone)
+        and not re.fullmatch(f"{re.escape(region)}({zones})", zone)
+        for regions, zones in _REGIONS_AND_ZONES
+    )

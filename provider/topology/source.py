@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, WORKER_KEYS, Cluster
+from provider.capi.clusters import WORKER_KEYS, Cluster
 from provider.capi.references import Reference
 from provider.capi.resources import Resource, digest, resource_kind
 from provider.capi.scalables import DEPLOYMENT, POOL, GroupId, Scalable
@@ -58,7 +58,7 @@ class WithTopologies:
         written = [(kind, r) for kind in WORKER_KEYS for r in files.records(kinds.scalables[kind], "")]
         self._taken = {GroupId(kind, record.namespace, record.name) for kind, record in written}
         self._entries_with_group = {
-            (kind, r.namespace, r.value.cluster_name, r.value.labels.get(TOPOLOGY_NAME_LABELS[kind]))
+            (kind, r.namespace, r.value.cluster_name, r.value.entry_name)
             for kind, r in written
             if isinstance(r.value, Scalable)
         }

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provider.fit.specs import PodSpec
-from provider.fit.words import rounded
 from provider.model.quantity import MEMORY, parse_amount
+from provider.model.words import rounded
 from tests.support import random_pods
 from tests.support.builders import manifest
 from tests.support.pods import (

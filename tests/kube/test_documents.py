@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provider.kube.documents import keys_of, line_of
-from provider.kube.file_search import read_files
-from provider.kube.manifests import Manifests
+from provider.kube.manifests import Manifests, read_files
 from provider.kube.yaml_documents import dump_documents, load_documents, read_documents
 from provider.model.errors import FileError
 
@@ -162,7 +161,7 @@ def test_exclude_is_relative_to_the_folder(tmp_path, glob, left):
     "dump", [json.dumps, lambda value: yaml.dump(value, Dumper=yaml.CSafeDumper)], ids=["json", "yaml"]
 )
 def test_a_list_takes_a_few_times_its_size(tmp_path, dump, monkeypatch):
-    monkeypatch.setattr("provider.kube.file_search.MAX_FILE_BYTES", 300_000)  # reading reserves it, untouched
+    monkeypatch.setattr("provider.kube.manifests.MAX_FILE_BYTES", 300_000)  # reading reserves it, untouched
 
     def pod(n):
         return {

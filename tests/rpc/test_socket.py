@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provider.model.errors import InputError, ProviderError
-from provider.rpc.socket_file import MAX_PATH_BYTES, SocketFile
+from provider.rpc.address import MAX_PATH_BYTES, SocketFile
 from provider.sandbox.control_plane import PROVIDER
 from provider.sandbox.server import Server
 from tests.support.commands import run

@@ -13,7 +13,7 @@ from provider.sandbox.api import Api, ApiError, Json, dig
 from provider.sandbox.control_plane import ADMIN
 from provider.sandbox.controllers.cache import Cache, retried_later
 from provider.sandbox.controllers.cloud import Cloud
-from provider.sandbox.controllers.loop import Loop
+from provider.sandbox.controllers.simulation import Loop
 from provider.sandbox.process import LOOPBACK, Process, fetch, free_port
 from tests.support.builders import manifest
 from tests.support.proxy import FaultProxy, Match, Rule

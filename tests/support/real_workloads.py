@@ -6,7 +6,7 @@ from typing import Self
 from provider.sandbox import binaries
 from provider.sandbox.api import dig
 from provider.sandbox.controllers.cache import retried_later
-from provider.sandbox.controllers.loop import Loop
+from provider.sandbox.controllers.simulation import Loop
 from provider.sandbox.process import Process
 from tests.support.world import World
 

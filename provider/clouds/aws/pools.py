@@ -9,7 +9,7 @@ from provider.catalogues.aws import CATALOGUE
 from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware, offer_windows_addresses
 from provider.clouds.aws.network import CUSTOM_NETWORKING, Network, SubnetSelector
-from provider.clouds.aws.pool_zones import place
+from provider.clouds.aws.subnets import place_pool
 from provider.clouds.contract import Cloud, Inputs, PoolCopy, Spec, Variants, drop_fields, set_root_volume
 from provider.clouds.services import add_labels
 from provider.kube.objects import Fields
@@ -73,7 +73,7 @@ class _ManagedSpec(Fields, frozen=True):
 def _describe_group(inputs: Inputs) -> Launch:
     source, spec = inputs.template.source, inputs.template.spec(_GroupSpec)
     network = Network(inputs)
-    placement = place(network, spec.subnets, "subnets", spec.availability_zones)
+    placement = place_pool(network, spec.subnets, "subnets", spec.availability_zones)
     mixed = spec.mixed_instances_policy
     names = [each.instance_type for each in mixed.overrides] or [spec.aws_launch_template.instance_type]
     origin = source("mixedInstancesPolicy.overrides" if mixed.overrides else "awsLaunchTemplate.instanceType")
@@ -93,7 +93,7 @@ def _describe_group(inputs: Inputs) -> Launch:
 def _describe_managed(inputs: Inputs) -> Launch:
     source, spec = inputs.template.source, inputs.template.spec(_ManagedSpec)
     network = Network(inputs)
-    placement = place(network, tuple(map(SubnetSelector, spec.subnet_ids)), "subnetIDs", spec.availability_zones)
+    placement = place_pool(network, tuple(map(SubnetSelector, spec.subnet_ids)), "subnetIDs", spec.availability_zones)
     name = Sourced(spec.instance_type, source("instanceType"))
     if not name.value:
         name = Sourced(spec.aws_launch_template.instance_type, source("awsLaunchTemplate.instanceType"))

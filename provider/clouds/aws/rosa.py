@@ -4,7 +4,7 @@ from provider.catalogues.aws import CATALOGUE
 from provider.clouds.aws.failures import FAILURES
 from provider.clouds.aws.hardware import InstanceSpec, add_prices, describe_hardware
 from provider.clouds.aws.network import Network, SubnetSelector
-from provider.clouds.aws.pool_zones import zones_of
+from provider.clouds.aws.subnets import zones_of
 from provider.clouds.contract import Cloud, Inputs, set_root_volume
 from provider.clouds.services import add_labels, note_own_autoscaler, note_unread_failure_domains
 from provider.kube.objects import Fields

@@ -1,4 +1,4 @@
-"""The subnet, and so the zone, that CAPA will choose for a machine. CAPA never falls back to another subnet."""
+"""The subnets, and so the zones, that CAPA will choose for a machine or a pool. It never falls back to others."""
 
 import re
 from fnmatch import fnmatchcase
@@ -205,3 +205,60 @@ def _take_from_ec2(placement: Placement, subnet: Subnet, *, current: bool) -> No
         placement.labels[ZONE_ID] = Sourced(subnet.zone_id, _EC2)
     if current:
         placement.free_addresses = subnet.free_addresses
+
+
+def place_pool(
+    network: Network, selectors: tuple[SubnetSelector, ...], field: str, named: tuple[str, ...]
+) -> Placement:
+    """The pool's zones come from its subnets, or else its availabilityZones, or else its failureDomains."""
+    inputs = network.inputs
+    placement = network.new_placement()
+    if selectors:
+        source = inputs.template.source(field)
+        zones = _selected_zones(network, placement, selectors, source)
+    elif named:
+        zones, source = set(named), inputs.template.source("availabilityZones")
+    elif inputs.group.template.failure_domains:
+        zones, source = set(inputs.group.template.failure_domains), inputs.failure_domains_source
+    else:
+        zones = {s.availability_zone for s in network.subnets if not s.unusable_because(public=False)} or {""}
+        source = network.source("network.subnets")
+    known = [Sourced(zone, source) for zone in sorted(zones) if zone]
+    if placement.cannot_launch or not all(network.check_zone(zone, placement) for zone in known):
+        return placement
+    if zones == {""}:
+        inputs.findings.append(info(Code.ZONE_NOT_KNOWN_YET, f"the zones of {source} are not known yet", source))
+    elif len(zones) == 1:
+        network.set_zone(placement, known[0])
+    return placement
+
+
+def zones_of(network: Network, selector: SubnetSelector) -> set[str]:
+    """The zone of the subnet with this id. An empty name means that it is not known."""
+    listed = network.listed(selector.id)
+    if listed and listed.availability_zone:
+        return {listed.availability_zone}
+    return {subnet.zone for subnet in network.describe(selector).value or ()} or {""}
+
+
+def _selected_zones(
+    network: Network, placement: Placement, selectors: tuple[SubnetSelector, ...], source: str
+) -> set[str]:
+    """CAPA puts the filters of all entries into one call, and adds the ids. An entry with an id loses its filters."""
+    zones = {zone for each in selectors if each.id for zone in zones_of(network, SubnetSelector(each.id))}
+    joined = SubnetSelector(filters=tuple(f for each in selectors if not each.id for f in each.filters))
+    if not joined.filters or not check_filtered_zones(network, placement, joined, source):
+        return zones or {""}
+    found = network.describe(joined).value
+    if found is None:
+        allowed = filtered_zones(joined)
+        matched = {""} if allowed is None else allowed
+    else:
+        matched = {subnet.zone for subnet in found if not is_pod_subnet(subnet.tags)}
+    if not matched:
+        message = (
+            f"no node subnet matches all the filters of {source}, which CAPA joins with AND; "
+            "to allow several values, list them in one filter"
+        )
+        network.inputs.findings.append(warning(Code.SUBNET_NOT_FOUND, message, source))
+    return zones | matched

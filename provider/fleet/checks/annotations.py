@@ -1,16 +1,18 @@
-"""Annotations that have no effect because they are mistyped or in the wrong place."""
+"""Annotations that have no effect: users' that are mistyped or misplaced, and the server's that cannot be used."""
 
 from collections.abc import Iterable, Iterator
 
 from provider.capi.annotation_keys import CLUSTER_KEYS, group_keys, max_caution, meant_key, near_misses
 from provider.capi.annotations import MANAGED_BY, OURS, RENDERED, SPREAD
-from provider.capi.clusters import TOPOLOGY_NAME_LABELS, Cluster, TopologyEntry
+from provider.capi.clusters import Cluster, TopologyEntry
+from provider.capi.last_failure import LAST_FAILURE, Refusal, timestamp
 from provider.capi.resources import Resource, resource_kind
-from provider.capi.scalables import PAUSED, Scalable
+from provider.capi.scalables import PAUSED, REMOVING, TOPOLOGY_NAME_LABELS, Scalable
+from provider.capi.state import OBSERVED_NODE, NewerFormatError, removals_problem
 from provider.capi.strays import Stray, strays
 from provider.fleet.settings import Settings
 from provider.kube.store import View
-from provider.model.findings import Code, Finding, warning
+from provider.model.findings import Code, Finding, error, warning
 from provider.model.places import Place, annotation_place
 
 _GROUP = "its MachineDeployment or MachinePool"
@@ -28,7 +30,7 @@ def annotation_mistakes(view: View, settings: Settings, group: Scalable) -> Iter
             yield warning(Code.MISPLACED_ANNOTATION, message, Place(f"{path}[{key}]"))
     of_machines = {key: value for key, value in template.labels.items() if key not in group.labels}
     labels = (*strays("metadata.labels", group.labels), *strays("spec.template.metadata.labels", of_machines))
-    from_class = TOPOLOGY_NAME_LABELS.get(group.id.kind) in group.labels
+    from_class = group.entry_name is not None
     # A command has tried to render a plain group of its files already, and reports why that failed.
     tried = settings.from_files and not (group.uid or from_class) and group.id.kind in TOPOLOGY_NAME_LABELS
     if SPREAD in annotations and RENDERED not in annotations and not tried:
@@ -97,3 +99,34 @@ def misplaced(
             if meant != key:
                 message += f", as {meant}"
             yield warning(Code.MISPLACED_ANNOTATION, message, Place(f"{path}[{key}]", kind, name))
+
+
+def check_removing(group: Scalable) -> Iterator[Finding]:
+    try:
+        problem = removals_problem(group.annotations)
+        outcome = "That is ignored, and the server or `finish` removes it"
+    except NewerFormatError as failure:
+        problem, outcome = str(failure), "The group keeps its size until that release has finished"
+    if problem:
+        yield error(Code.BAD_ANNOTATION, f"annotation {REMOVING}: {problem}. {outcome}", annotation_place(REMOVING))
+
+
+def ignored_observed_node(failure: ValueError) -> Finding:
+    fix = "" if isinstance(failure, NewerFormatError) else ". Remove it, or the group's next Node will replace it"
+    message = f"annotation {OBSERVED_NODE} is ignored: {failure}{fix}"
+    return warning(Code.BAD_ANNOTATION, message, annotation_place(OBSERVED_NODE))
+
+
+def ignored_last_failure(why: object) -> Finding:
+    return warning(Code.BAD_ANNOTATION, f"annotation {LAST_FAILURE} is ignored: {why}", annotation_place(LAST_FAILURE))
+
+
+def premature_refusal(refusal: Refusal, *, is_stored: bool) -> Finding:
+    when = timestamp(refusal.time)
+    if is_stored:
+        return ignored_last_failure(f"its time, {when}, is in the future; check the clocks, or remove it")
+    message = (
+        f"a launch was refused with {refusal.code} at {when}, which is in the future by our clock, so it caps no "
+        "group; check the clocks of this host and of the management cluster"
+    )
+    return warning(Code.CLOCK_SKEW, message)

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 from provider.fleet.caps.avoided import read_avoidance
-from provider.fleet.checks.avoided import check_avoided
+from provider.fleet.checks.annotations import check_removing
 from provider.fleet.checks.gpus import check_gpu_label
 from provider.fleet.checks.growth import check_launches, check_preflight
-from provider.fleet.checks.pools import check_pool
-from provider.fleet.checks.replicas import check_min, check_replicas
+from provider.fleet.checks.replicas import check_min, check_pool, check_replicas
 from provider.fleet.checks.sizes import check_unknowns
-from provider.fleet.checks.stored import check_removing
 from provider.fleet.checks.taints import check_startup_taints
-from provider.fleet.checks.zones import check_zone
+from provider.fleet.checks.zones import check_avoided, check_zone
 from provider.fleet.state import GroupState
 from provider.model.findings import Code, Finding, error, warning
 from provider.model.places import Place

@@ -1,10 +1,11 @@
-"""Findings on the `replicas` and bounds that a manifest sets."""
+"""Findings on how many replicas a group may have: in its manifest, in its pool's cloud, and in its set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from provider.capi.annotations import BoundsError, bounds_keys, read_bounds, read_overrides
+from provider.capi.annotations import POOL_SCALE_DOWN, BoundsError, bounds_keys, read_bounds, read_overrides
 from provider.capi.clusters import TopologyEntry
 from provider.fleet.checks.left_out import RESET_TO_ONE
+from provider.fleet.rules import SHARED_MAX_PLACE, GroupSet, Hold, has_strangers_mark
 from provider.fleet.state import GroupState, topology_entry
 from provider.model.findings import Code, Finding, error, info, warning
 from provider.model.places import Place, annotation_place, within
@@ -75,3 +76,48 @@ def _how_to_unpin(replicas: int, annotations: dict[str, str], api_group: str, un
         f". First {' and '.join(steps)}, and only then remove replicas; both can go in one change. Otherwise Machines "
         f"are deleted: without replicas, Cluster API scales {', and '.join(dangers)}"
     )
+
+
+def check_pool(state: GroupState) -> Iterator[Finding]:
+    yield from _check_shrinking(state)
+    low, high, bounds = state.blueprint.launch.min_size, state.blueprint.launch.max_size, state.bounds
+    if low and low.value > bounds.min:
+        message = f"{low.source} is {low.value}, which raises min from {bounds.min}; make the two agree"
+        yield warning(Code.POOL_BOUNDS, message, low.source)
+    if high and high.value < bounds.max:
+        message = f"{high.source} is {high.value}, which lowers max from {bounds.max}; make the two agree"
+        yield warning(Code.POOL_BOUNDS, message, high.source)
+
+
+def _check_shrinking(state: GroupState) -> Iterator[Finding]:
+    machines = (member.machine for member in state.members if member.machine)
+    if state.hold is Hold.CLOUD_PICKS:
+        message = (
+            "the cloud, not the autoscaler, may pick the machine that goes, so this pool only grows. "
+            f"To accept that it may remove an undrained node, set {POOL_SCALE_DOWN}: any-node"
+        )
+        if any(machines):
+            message += "; if its provider does honour delete-machine, set named-node"
+        yield info(Code.CANNOT_SHRINK, message, annotation_place(POOL_SCALE_DOWN))
+    elif state.hold is Hold.STRANGERS_MARK:
+        name = next(filter(has_strangers_mark, machines)).name
+        message = f"Machine/{name} is marked delete-machine and would go in place of a named one; unmark it"
+        yield warning(Code.CANNOT_SHRINK, message, Place("metadata.annotations", "Machine", name))
+
+
+def check_set(whole: GroupSet, members: Iterable[GroupState]) -> Iterator[Finding]:
+    """Each member of the set gets these findings."""
+    lowest = min(whole.members, key=lambda share: share.max)
+    highest = max(whole.members, key=lambda share: share.max)
+    if lowest.max < highest.max:
+        message = (
+            f"the groups of the set {whole.id.name} disagree on its shared-max: {lowest.group_id} says {lowest.max} "
+            f"and {highest.group_id} says {highest.max}. The lowest holds; give them all the same"
+        )
+        yield warning(Code.SHARED_MAX_CONFLICT, message, SHARED_MAX_PLACE)
+    if (least := sum(each.bounds.min for each in members)) > whole.max:
+        message = (
+            f"the mins of the set {whole.id.name} add up to {least}, which is more than its shared-max of "
+            f"{whole.max}, so they cannot all be reached; raise it, or lower them"
+        )
+        yield warning(Code.SHARED_MAX_CONFLICT, message, SHARED_MAX_PLACE)

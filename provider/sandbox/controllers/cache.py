@@ -27,7 +27,7 @@ def _holds(current: Any, patch: Any) -> bool:
     return bool(current == patch)
 
 
-class Lists:
+class SharedLists:
     """Lists a kind again only if it may have changed. Several caches can share one.
 
     The sandbox has one etcd, which numbers all writes in one sequence, and a resourceVersion is such a number.
@@ -66,10 +66,10 @@ class Lists:
 class Cache:
     """Reads each kind once per step, when it is first asked for. A frozen kind keeps its old list."""
 
-    def __init__(self, api: Api, namespace: str | None, source: Lists | None = None) -> None:
+    def __init__(self, api: Api, namespace: str | None, source: SharedLists | None = None) -> None:
         self.api = api
         self.changed = False
-        self._source = source or Lists(api, namespace)
+        self._source = source or SharedLists(api, namespace)
         self._lists: dict[str, _Objects] = {}
         self._frozen: set[str] = set()
         self._written: dict[str, Json] = {}  # uid -> its metadata after our last write

@@ -2,7 +2,7 @@
 
 from provider.sandbox.api import Api, Json, dig
 from provider.sandbox.controllers import nodes, objects
-from provider.sandbox.controllers.cache import Cache, Lists, retried_later
+from provider.sandbox.controllers.cache import Cache, SharedLists, retried_later
 from provider.sandbox.crds import GROUP, INFRASTRUCTURE
 
 EVERYWHERE = "*"
@@ -14,7 +14,9 @@ class Cloud:
     A `where` is a zone, the name of a MachineDeployment or Machine, or `EVERYWHERE`.
     """
 
-    def __init__(self, api: Api, namespace: str | None = None, group: str = GROUP, lists: Lists | None = None) -> None:
+    def __init__(
+        self, api: Api, namespace: str | None = None, group: str = GROUP, lists: SharedLists | None = None
+    ) -> None:
         self.describes_templates = True
         self._cache = Cache(api, namespace, lists)
         self._group = group
