@@ -9,6 +9,7 @@ from provider.bootstrap.kubelet import Kubelet, within
 from provider.bootstrap.patching import patched
 from provider.bootstrap.values import check_kubelet_may_set
 from provider.capi.resources import Resource
+from provider.kube.documents import dig
 from provider.kube.objects import Fields, without_nulls
 from provider.model.findings import Code, warning
 from provider.model.labels import check_label
@@ -128,9 +129,8 @@ def _add_taints(kubelet: Kubelet, machine: _Machine, version: str) -> None:
 
 
 def _map_at(documents: Any, path: str) -> dict[str, Any]:
-    for step in path.split("."):
-        documents = documents.get(step) if isinstance(documents, dict) else None
-    return documents if isinstance(documents, dict) else {}
+    found = dig(documents, tuple(path.split(".")))
+    return found if isinstance(found, dict) else {}
 
 
 def _text(value: object) -> str:

@@ -20,7 +20,7 @@ from provider.fleet.caps.cap import Cause
 from provider.fleet.checks.accepted import with_accepted
 from provider.fleet.fleet import Fleet, Phase, TrackedMove
 from provider.fleet.members import Member
-from provider.fleet.node_group import NodeGroup
+from provider.fleet.node_group import NodeGroup, by_cluster
 from provider.fleet.rules import Hold
 from provider.model.findings import Code, Finding, warning
 from provider.model.labels import DELETION_TAINT, GPU_LABEL
@@ -131,10 +131,7 @@ def why_no_growth(group: NodeGroup) -> str:
 
 def _stuck_vacated(groups: dict[str, NodeGroup]) -> Iterator[NodeGroup]:
     """Yields, with a warning added, each vacated group that has Nodes for which no new node can be bought."""
-    clusters: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
-    for group in groups.values():
-        clusters[group.state.cluster_key].append(group)
-    for of_cluster in clusters.values():
+    for of_cluster in by_cluster(groups.values()):
         vacated = [g for g in of_cluster if g.vacated and any(member.has_node for member in staying(g))]
         no_destination = _why_no_destination(of_cluster) if vacated else ""
         for group in vacated:

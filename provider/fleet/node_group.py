@@ -1,5 +1,6 @@
 """The second pass over a group: builds the NodeGroup from its state and from what other groups supply."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -272,3 +273,10 @@ def _instances(state: GroupState, avoidance: Avoidance | None, removable: int) -
 def _pool_limits(state: GroupState) -> Bounds:
     low, high = state.blueprint.launch.min_size, state.blueprint.launch.max_size
     return Bounds(low.value if low else 0, high.value if high else UNBOUNDED)
+
+
+def by_cluster(groups: Iterable[NodeGroup]) -> list[list[NodeGroup]]:
+    clusters = defaultdict(list)
+    for group in groups:
+        clusters[group.state.cluster_key].append(group)
+    return list(clusters.values())

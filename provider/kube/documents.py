@@ -197,3 +197,12 @@ def _merge(into: _Open, value: Any, lines: Any) -> None:
             if key not in into.values:
                 into.values[key] = item
                 into.lines.append(item_lines)
+
+
+def dig(value: Any, keys: Keys) -> Any:
+    for key in keys:
+        if isinstance(value, list):
+            value = value[key] if isinstance(key, int) and key < len(value) else None
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -20,7 +20,7 @@ from provider.fleet.moves import (
     staying,
     why_no_growth,
 )
-from provider.fleet.node_group import NodeGroup
+from provider.fleet.node_group import NodeGroup, by_cluster
 from provider.fleet.rules import Hold
 from provider.fleet.settings import Settings
 from provider.model.findings import Code
@@ -51,11 +51,8 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(fleet: Fleet, settings: Settings, now: float) -> Candidates:
-    clusters: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
-    for group in fleet.groups.values():
-        clusters[group.state.cluster_key].append(group)
     found = Candidates([], {})
-    for groups in clusters.values():
+    for groups in by_cluster(fleet.groups.values()):
         if any(group.asks_for_moves for group in groups):
             ids = {group.id for group in groups}
             _Cluster(groups, [each for each in fleet.moves if each.move.holder in ids], settings, now).add_to(found)

@@ -10,13 +10,13 @@ from provider.fit.selectors import LabelSelector
 from provider.fleet.checks.report import WHOLE_FLEET, Reported
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.settings import Settings
+from provider.kube.documents import dig
 from provider.kube.errors import ApiError, NotServedError
 from provider.kube.manifests import Manifests, read_record
 from provider.kube.objects import Broken, Fields, Identity, Kind, Record, plain_kind
 from provider.model.errors import InputError
 from provider.model.findings import Code, info
 from provider.topology.classes import ClassCluster, ClusterClass, kind_of
-from provider.topology.objects import dig
 
 Records = Callable[[Kind[Any], str], list[Record[Any]]]
 _SWITCHES = {"healthCheck": "enabled", "machineHealthCheck": "enable"}

@@ -16,11 +16,11 @@ from provider.clouds.registry import cloud_for
 from provider.compare.machines import MachineInputs, TemplateContent
 from provider.compare.written import entry_key
 from provider.fleet.fleet import Fleet
+from provider.kube.documents import dig
 from provider.kube.errors import ApiError
 from provider.kube.manifests import Manifest, read_record
 from provider.kube.objects import Identity, Json, Kind, decode, without_nulls
 from provider.sources.snapshot import FindResource, Snapshot, Source, resource_finder
-from provider.topology.objects import dig
 
 
 def read_machine_inputs(source: Source, files: Snapshot | None, built: Snapshot) -> dict[str, MachineInputs]:

@@ -16,7 +16,7 @@ from provider.capi.scalables import DEPLOYMENT, POOL, TOPOLOGY_NAME_LABELS
 from provider.fleet.checks.report import Reported
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
-from provider.kube.documents import Keys, keys_of
+from provider.kube.documents import Keys, dig, keys_of
 from provider.kube.manifests import FileObject, Location, Manifest, Manifests
 from provider.kube.objects import Kind
 from provider.model.errors import FileError, InputError
@@ -37,7 +37,6 @@ from provider.spread.written import (
     only_groups,
     written_groups,
 )
-from provider.topology.objects import dig
 
 Build = Callable[[Manifests], tuple[Fleet, ReadManifest]]
 """Builds the groups of files as they are, and asks no cloud."""

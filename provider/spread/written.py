@@ -11,10 +11,9 @@ from provider.capi.clusters import WORKER_KEYS
 from provider.capi.scalables import TOPOLOGY_NAME_LABELS
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
-from provider.kube.documents import Keys
+from provider.kube.documents import Keys, dig
 from provider.kube.manifests import FileObject, Manifest, Manifests
 from provider.model.errors import FileError
-from provider.topology.objects import dig
 
 WORKERS = ("spec", "topology", "workers")
 ANNOTATIONS = ("metadata", "annotations")

@@ -8,12 +8,12 @@ from msgspec import structs
 
 from provider.capi.strays import Stray, strays
 from provider.fleet.checks.annotations import TOPOLOGY_ENTRY, misplaced
+from provider.kube.documents import dig
 from provider.kube.manifests import Manifest
 from provider.model.findings import Code, Finding, error
 from provider.model.machine import Sourced
 from provider.model.places import Place, within
 from provider.topology.classes import ClassCluster, Entry
-from provider.topology.objects import dig
 
 # A group's own metadata is checked with the group, and a patch or a variable may hold any key.
 _SKIPPED = ("patches", "variables", "status", "managedFields")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from provider.kube.documents import Keys, keys_of
+from provider.kube.documents import Keys, dig, keys_of
 from provider.kube.manifests import Manifest
 from provider.model.findings import Finding
 from provider.model.places import Place, within
@@ -28,15 +28,6 @@ class Write(NamedTuple):
     """1 if the write inserted an item into a list, and -1 if it removed one."""
     inputs: tuple[tuple[Any, Place], ...] = ()
     """For the result of a template: the variables' values that it may have copied."""
-
-
-def dig(value: Any, keys: Keys) -> Any:
-    for key in keys:
-        if isinstance(value, list):
-            value = value[key] if isinstance(key, int) and key < len(value) else None
-        else:
-            value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def children(value: Any) -> Iterable[tuple[str | int, Any]]:

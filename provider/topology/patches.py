@@ -9,11 +9,11 @@ from typing import Any
 import jsonpatch
 from jsonpointer import JsonPointer, JsonPointerException
 
-from provider.kube.documents import MAX_DEPTH, Keys, keys_of
+from provider.kube.documents import MAX_DEPTH, Keys, dig, keys_of
 from provider.model.findings import Code, error, info, warning
 from provider.model.places import Place, within
 from provider.topology.classes import ClusterClass, Operation, Patch, Targets
-from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, children, dig
+from provider.topology.objects import INNER_SPEC, Doubt, ExpandedObject, Write, children
 from provider.topology.template_functions import SetLater, generated_in, plain
 from provider.topology.template_syntax import NotUnderstoodError
 from provider.topology.templates import NotYamlError, as_template_data, evaluate

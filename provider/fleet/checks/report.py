@@ -13,7 +13,7 @@ from provider.fleet.checks.annotations import cluster_mistakes, entry_mistakes
 from provider.fleet.checks.replicas import check_topology_entry
 from provider.fleet.checks.taints import check_gpu_taint
 from provider.fleet.fleet import Fleet
-from provider.fleet.node_group import NodeGroup
+from provider.fleet.node_group import NodeGroup, by_cluster
 from provider.fleet.settings import Settings
 from provider.fleet.state import topology_entry
 from provider.kube.objects import Broken
@@ -110,10 +110,7 @@ def _check_entry(entry: TopologyEntry, at: Place, api_group: str) -> Iterator[Fi
 
 def balancing_labels(groups: list[NodeGroup]) -> list[str]:
     """The labels that differ only by zone. One that a user set to tell groups apart is never among them."""
-    by_cluster: dict[tuple[str, str], list[NodeGroup]] = defaultdict(list)
-    for group in groups:
-        by_cluster[group.state.cluster_key].append(group)
-    return sorted({key for of_cluster in by_cluster.values() for key in _zonal_keys(of_cluster)} - _BALANCER_IGNORES)
+    return sorted({key for of_cluster in by_cluster(groups) for key in _zonal_keys(of_cluster)} - _BALANCER_IGNORES)
 
 
 def _zonal_keys(groups: list[NodeGroup]) -> Iterator[str]:
