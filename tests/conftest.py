@@ -53,6 +53,10 @@ def pytest_collection_finish() -> None:
     gc.set_threshold(20_000)
 
 
+def pytest_sessionfinish() -> None:
+    forks.end_parents()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated() -> Iterator[None]:
     # The API servers and etcd take half of the suite's CPU time. They take less if Go collects garbage rarely.

@@ -79,8 +79,14 @@ def _take_parent():
         )
 
 
+def end_parents():
+    """A parent ends when its input is closed."""
+    while _idle:
+        _idle.pop().communicate()
+
+
 def _serve_requests():
-    """Returns only in a child. The parent ends when the tests close its input."""
+    """Returns only in a child."""
     import provider
 
     for module in pkgutil.walk_packages(provider.__path__, "provider."):
