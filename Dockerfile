@@ -1,6 +1,4 @@
 FROM python:3.11-slim AS build
-# The root file system is read-only at run time, so bytecode is made here, and holds whatever the files' times.
-ENV UV_COMPILE_BYTECODE=1 PYC_INVALIDATION_MODE=UNCHECKED_HASH
 WORKDIR /src
 COPY requirements/runtime.txt ./
 RUN pip install --no-cache-dir uv==0.13.15 \
@@ -20,6 +18,8 @@ RUN uv pip uninstall --python /opt/capi-provider \
     && find "$1/kubernetes/client/models" -type f ! -name '__init__.*' -delete \
     && find "$1/botocore/data" -mindepth 1 -maxdepth 1 -type d \
         ! -name ec2 ! -name pricing ! -name sts ! -name 'sso*' ! -name signin -exec rm -r {} +
+# The root file system is read-only at run time, so bytecode is made here, and holds whatever the files' times.
+RUN python -m compileall -q -f --invalidation-mode unchecked-hash /opt/capi-provider/lib
 
 FROM python:3.11-slim
 COPY --from=build /opt/capi-provider /opt/capi-provider

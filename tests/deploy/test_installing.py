@@ -144,7 +144,8 @@ def test_the_dockerfiles_steps_give_a_pinned_compiled_server(source, tmp_path, w
     installed = {path.stem.lower().replace("-", "==").replace("_", "-") for path in packages.glob("*.dist-info")}
     pins = {line.split()[0] for line in (ROOT / "requirements" / "runtime.txt").read_text().splitlines()}
     assert [each.partition("==")[0] for each in installed - pins] == ["capi-provider"]
-    assert [path for path in packages.rglob("*.py") if not Path(cache_from_source(path)).exists()] == []
+    # Byte 4 of a bytecode file holds its flags, and 1 means that it is used without a look at its source.
+    assert {Path(cache_from_source(path)).read_bytes()[4] for path in packages.rglob("*.py")} == {1}
     assert [path for path in packages.rglob("*") if not path.stat().st_mode & stat.S_IROTH] == []
 
     command = [*entry_point, *json.loads(image.settings["CMD"])]
@@ -199,4 +200,8 @@ def test_serve_and_demo_run_once_installed(source, tmp_path, world):
 
     program = environment / "bin" / "capi-provider"
     assert zones_served_by([program, "serve"], world) == [ZONES[0]]
-    assert re.findall(r"replicas: .* workers-c (\d)", run(program, "demo")) == ["1", "0"]
+    (scratch := tmp_path / "scratch").mkdir()
+    story = run(program, "demo", env=os.environ | {"TMPDIR": str(scratch)})
+    assert re.findall(r"replicas: .* workers-c (\d)", story) == ["1", "0"]
+    assert max(map(len, story.splitlines())) <= 80
+    assert list(scratch.iterdir()) == []
