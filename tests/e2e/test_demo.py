@@ -37,26 +37,25 @@ def listens(port):
         return probe.connect_ex((LOOPBACK, int(port))) == 0
 
 
-def test_it_wakes_one_zone_and_returns_to_zero(scratch):
-    result = subprocess.run(DEMO, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "Simulated" in result.stdout
-    assert re.search(r"workers-c +0 +0 to 10 +us-east-1c +m7g.xlarge +arm64", result.stdout)
-    assert re.search(r"failure-domain.beta.kubernetes.io/zone +us-east-1c", result.stdout)
-    sizes = re.findall(r"replicas: +workers-a (\d) +workers-b (\d) +workers-c (\d)", result.stdout)
+def check_story(story):
+    assert "Simulated" in story
+    assert re.search(r"workers-c +0 +0 to 10 +us-east-1c +m7g.xlarge +arm64", story)
+    assert re.search(r"failure-domain.beta.kubernetes.io/zone +us-east-1c", story)
+    sizes = re.findall(r"replicas: +workers-a (\d) +workers-b (\d) +workers-c (\d)", story)
     assert sizes == [("0", "0", "1"), ("0", "0", "0")]
-    assert re.search(r"shop/api: no group would wake *\n +workers-b +nearest: needs 14.5Gi of memory", result.stdout)
-    assert re.search(r"a month\): stays(?s:.*)pod default/report has the emptyDir \"scratch\"", result.stdout)
-    assert "volume data-api is in us-east-1b" in result.stdout
-    assert re.search(r"Event: on-demand m6i.xlarge in us-east-1a was refused", result.stdout)
-    assert re.search(r"workers-a +0 +0 *\n +workers-b +0 +10 (?s:.*) the pod can run in us-east-1b", result.stdout)
-    assert re.search(r"NodeGroupGetOptions workers-b +threshold 2(?s:.*)the move is done", result.stdout)
-    assert max(map(len, result.stdout.splitlines())) <= 80
-    assert list(scratch.iterdir()) == []
+    assert re.search(r"shop/api: no group would wake *\n +workers-b +nearest: needs 14.5Gi of memory", story)
+    assert re.search(r"a month\): stays(?s:.*)pod default/report has the emptyDir \"scratch\"", story)
+    assert "volume data-api is in us-east-1b" in story
+    assert re.search(r"Event: on-demand m6i.xlarge in us-east-1a was refused", story)
+    assert re.search(r"workers-a +0 +0 *\n +workers-b +0 +10 (?s:.*) the pod can run in us-east-1b", story)
+    assert re.search(r"NodeGroupGetOptions workers-b +threshold 2(?s:.*)the move is done", story)
+    assert max(map(len, story.splitlines())) <= 80
 
 
-def test_keep_says_how_to_reach_it_and_a_signal_ends_it(kept, scratch):
+def test_it_tells_its_story_and_with_keep_stays_until_a_signal(kept, scratch):
+    """tests/deploy/test_installing.py runs it without --keep."""
     kept.wait_until(lambda: "Ctrl-C" in kept.output(), timeout=400)
+    check_story(kept.output().partition("Look around")[0])
     kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", kept.output())[1])
     ports = re.findall(rf"{LOOPBACK}:(\d+)", kept.output() + kubeconfig.read_text())
     assert list(map(listens, ports)) == [True] * 3
