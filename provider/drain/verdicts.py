@@ -11,8 +11,7 @@ from provider.drain.eviction import is_long_terminating
 from provider.drain.obstacles import Obstacle, ObstacleCode, not_judged
 from provider.drain.simulation import Simulation, disabled, is_certain
 from provider.drain.utilization import Utilization, gpu_resource, ignores_daemon_sets, utilization
-from provider.drain.workloads import Workloads
-from provider.fit.workload_objects import RESOURCE_SLICES
+from provider.drain.workloads import RESOURCE_SLICES, Workloads
 from provider.fleet.fleet import Fleet
 from provider.fleet.node_group import NodeGroup
 from provider.fleet.rules import Hold

@@ -85,7 +85,7 @@ class CsiNode(Fields, frozen=True):
 
 
 class OnNode(Fields, frozen=True):
-    """A pod of which nothing but its Node could be read."""
+    """Any object that names its Node: a ResourceSlice, or a pod of which nothing more could be read."""
 
     metadata: Identity
     spec: NodeName = NodeName()
@@ -108,6 +108,8 @@ def _decode_pod(raw: Json) -> tuple[Identity, Pod | OnNode]:
 ALL_PODS: Kind[Pod | OnNode] = Kind("", "Pod", _decode_pod)
 BUDGETS: Kind[Budget] = plain_kind("policy", "PodDisruptionBudget", Budget)
 CSI_NODES: Kind[CsiNode] = plain_kind("storage.k8s.io", "CSINode", CsiNode, namespaced=False)
+RESOURCE_SLICES: Kind[OnNode] = plain_kind("resource.k8s.io", "ResourceSlice", OnNode, namespaced=False)
+"""Unlike the kind in `fit`, it reads no labels, so a slice with a bad one still counts for its Node."""
 CONTROLLERS: dict[str, Kind[Controller]] = {
     name: plain_kind(group, name, Controller)
     for group, name in (

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from provider.capi.nodes import NODES
 from provider.drain.utilization import daemon_set_findings
-from provider.drain.workloads import ALL_PODS, BUDGETS, Workloads
+from provider.drain.workloads import ALL_PODS, BUDGETS, RESOURCE_SLICES, Workloads
 from provider.fit.pods import DAEMON_SETS
-from provider.fit.workload_objects import LIMIT_RANGES, RESOURCE_SLICES, WorkloadObjects
+from provider.fit.workload_objects import LIMIT_RANGES, WorkloadObjects
 from provider.fleet.checks.report import WHOLE_FLEET, Reported
 from provider.fleet.fleet import Fleet
 from provider.kube.errors import NotServedError

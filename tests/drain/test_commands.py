@@ -328,3 +328,16 @@ def test_a_selector_that_compares_with_no_number_selects_no_pod(values):
 
     assert result.status == 0
     assert "can go" in result.out
+
+
+@pytest.mark.parametrize("labels", [{}, {"unquoted": 3}])
+def test_a_resource_slice_counts_for_its_node_whatever_its_labels(labels):
+    scene = Scene()
+    scene.node("a")
+    scene.node("spare", None)
+    header = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice"}
+    devices = header | {"metadata": {"name": "gpus", "labels": labels}, "spec": {"nodeName": "a"}}
+
+    result = run_on([*scene.manifests(), devices], "why", "--node", "a")
+
+    assert "may go not judged: its utilization, which the autoscaler takes from its DRA devices" in result.words
