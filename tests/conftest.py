@@ -75,9 +75,6 @@ def server_logs() -> Iterator[ServerLogs]:
             process._child = forks.start(arguments, process._environment, Path(os.devnull), process.log, process.log)
             atexit.register(process.kill)
         else:
-            if process.name in ("etcd", "kube-apiserver"):
-                # The cores are busy with other workers, so a second thread costs more than it gives.
-                process._environment["GOMAXPROCS"] = "1"
             start(process)
         logs.follow(process)
 
