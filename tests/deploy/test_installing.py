@@ -178,24 +178,23 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-def test_a_git_url_installs_the_same_files_as_the_wheel(source):
-    def installed(publish):
-        folder = Path(publish.__name__)
-        options = ("-p", sys.executable, "--no-deps", "--target", folder)
-        run(TOOLS / "uv", "pip", "install", *options, f"capi-provider @ {publish(source)}")
-        files = (path for path in folder.rglob("*") if path.is_file() and path.name not in INSTALLERS_NOTES)
-        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+def installed_files(url, folder):
+    options = ("-p", sys.executable, "--no-deps", "--target", folder)
+    run(TOOLS / "uv", "pip", "install", *options, f"capi-provider @ {url}")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in INSTALLERS_NOTES)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
-    from_git = installed(git_url)
+
+def test_a_git_url_installs_the_wheels_files_and_serve_and_demo_run(source, tmp_path, world):
+    url = git_url(source)
+    from_git = installed_files(url, tmp_path / "from-git")
     assert {"bin/capi-provider", "provider/examples/aws.yaml"} <= from_git.keys()
-    assert from_git == installed(wheel)
+    assert from_git == installed_files(wheel(source), tmp_path / "from-wheel")
 
-
-def test_serve_and_demo_run_once_installed(source, tmp_path, world):
     environment = tmp_path / "environment"
     venv.create(environment, symlinks=True)
     pins = source / "requirements" / "demo.txt"
-    run(TOOLS / "uv", "pip", "install", "-p", environment, "-c", pins, f"capi-provider[demo] @ {git_url(source)}")
+    run(TOOLS / "uv", "pip", "install", "-p", environment, "-c", pins, f"capi-provider[demo] @ {url}")
     shutil.rmtree(source)
 
     program = environment / "bin" / "capi-provider"
