@@ -6,6 +6,7 @@ from typing import Any
 
 from provider.capi.resources import digest
 from provider.capi.scalables import Scalable
+from provider.kube.documents import dig
 from provider.kube.objects import without_nulls
 from provider.predict.blueprint import Blueprint, Revision, fingerprint
 
@@ -70,9 +71,7 @@ def _spec(blueprint: Blueprint) -> dict[str, Any]:
 
 
 def value_at(value: Any, path: str) -> Any:
-    for step in path.split("."):
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
+    return dig(value, tuple(path.split(".")))
 
 
 def _without_images(value: Any) -> Any:

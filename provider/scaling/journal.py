@@ -14,6 +14,9 @@ from provider.model.errors import InputError, ProviderError, RejectedError
 from provider.model.findings import Finding
 from provider.scaling.events import Events
 
+if TYPE_CHECKING:
+    from provider.capi.replacing import Move
+
 log = structlog.get_logger()
 _REASONS = {"increase": "ScaledUp", "decrease": "TargetSizeDecreased", "delete": "ScaledDown"}
 _MOVE_REASONS = {"started": "MoveStarted", "done": "MoveDone", "given-up": "MoveGivenUp"}
@@ -102,10 +105,6 @@ class Journal:
     def _warn(self, group: NodeGroup, reason: str, message: str, identity: object = None) -> None:
         if self._events and group.state.hold is not Hold.PAUSED:
             self._events.send(group.state.group, reason, message, warning=True, identity=identity)
-
-
-if TYPE_CHECKING:
-    from provider.capi.replacing import Move
 
 
 class MoveJournal:

@@ -37,6 +37,7 @@ from provider.spread.written import (
     only_groups,
     written_groups,
 )
+from provider.topology.objects import children
 
 Build = Callable[[Manifests], tuple[Fleet, ReadManifest]]
 """Builds the groups of files as they are, and asks no cloud."""
@@ -315,6 +316,5 @@ def _references(value: Any) -> Iterator[tuple[str, str]]:
     """The kind and name of whatever an object refers to."""
     if isinstance(value, dict) and "kind" in value and "name" in value:
         yield str(value["kind"]), str(value["name"])
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _references(item)
+    for _, item in children(value):
+        yield from _references(item)
